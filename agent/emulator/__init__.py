@@ -1,0 +1,1 @@
+"""The Atari emulator as agents see it."""

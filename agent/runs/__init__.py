@@ -1,0 +1,1 @@
+"""What the commands run, and the folders that they write."""

@@ -1,0 +1,1 @@
+"""Serve reward models and Q-networks for Atari, and call them."""
