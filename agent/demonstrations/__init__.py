@@ -1,0 +1,1 @@
+"""Demonstrations: how they are made, brought in, stored and read."""
