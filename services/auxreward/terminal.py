@@ -12,7 +12,19 @@ if TYPE_CHECKING:
 
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(
-        ["fastapi", "uvicorn", "onnxruntime", "onnx", "orjson", "prometheus_client", "filelock", "psutil"], "cpu"
+        [
+            "fastapi",
+            "fastapi_offline",
+            "starlette",
+            "uvicorn",
+            "onnxruntime",
+            "onnx",
+            "orjson",
+            "prometheus_client",
+            "filelock",
+            "psutil",
+        ],
+        "cpu",
     ),
     **dict.fromkeys(
         ["torch", "ale_py", "gymnasium", "cv2", "imageio", "pygame", "safetensors", "scipy", "sklearn", "zstandard"],

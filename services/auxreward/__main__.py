@@ -1,0 +1,3 @@
+from auxreward.cli import main
+
+main()
