@@ -1,0 +1,57 @@
+"""Runs served versions over a `.npy` file of any size."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from auxreward.catalog import ModelVersion
+from auxreward.client.calls import STACKS_PER_REQUEST
+from auxreward.client.synchronous import RewardClient
+from auxreward.difference import Difference
+from auxreward.errors import AuxRewardError
+from auxreward.files import write_atomically
+from auxreward.frames import open_frames
+from auxreward.manifest import Values
+from auxreward.terminal import progress_bar
+from auxreward.wire import to_npy
+
+
+def score_file(client: RewardClient, version: ModelVersion, frames: Path, out: Path) -> int:
+    """Write the values to `out`, and give their count."""
+    if out.is_dir() or not os.access(out.parent, os.W_OK):
+        raise AuxRewardError(f"cannot write {out}. Name a file in a folder that exists")
+    if out.exists() and out.samefile(frames):
+        raise AuxRewardError(f"{out} holds the frames. Name another file for the values")
+    values = _values(client, version, frames)
+    write_atomically(out, to_npy(values))
+    return len(values)
+
+
+def compare_versions(client: RewardClient, first: ModelVersion, second: ModelVersion, frames: Path) -> Difference:
+    for key in ("kind", "actions"):
+        if (ours := getattr(first.manifest, key)) != (theirs := getattr(second.manifest, key)):
+            raise AuxRewardError(f"{first.ref} and {second.ref} differ in {key}, {ours} against {theirs}")
+    values = _values(client, first, frames), _values(client, second, frames)
+    return Difference.between((first.ref, second.ref), *values, first.manifest.actions)
+
+
+def _values(client: RewardClient, version: ModelVersion, file: Path) -> Values:
+    predict = client.rewards if version.manifest.kind == "reward" else client.q_values
+    values = np.empty((len(open_frames(file)), len(version.manifest.actions)), np.float32)
+
+    def fill(start: int) -> int:
+        part = slice(start, start + STACKS_PER_REQUEST)
+        values[part] = predict(open_frames(file)[part], version).values  # A fresh mapping lets go of the pages read.
+        return len(values[part])
+
+    # With two requests under way, one is read and sent while the server computes the other.
+    with progress_bar() as bar, ThreadPoolExecutor(2) as threads:
+        task = bar.add_task(version.ref, total=len(values), status="stacks")
+        try:
+            for done in threads.map(fill, range(0, len(values), STACKS_PER_REQUEST)):
+                bar.advance(task, done)
+        finally:
+            threads.shutdown(cancel_futures=True)
+    return values
