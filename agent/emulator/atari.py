@@ -50,8 +50,8 @@ class Atari:
     def __init__(self, game: str, *, sticky: float = 0.0, seed: int = 0, max_frames: int = MAX_FRAMES) -> None:
         self.game = resolve_game(game)
         self.ale = power_on(self.game)
-        self._sticky = sticky
-        self._max_frames = max_frames
+        self.sticky = sticky
+        self.max_frames = max_frames
         self._start = self.ale.cloneState()
         # A restored state leaves the screen stale, so the first one is kept.
         self._first_screen = self.ale.getScreenGrayscale()
@@ -76,7 +76,7 @@ class Atari:
         lives, reward, terminated = ale.lives(), 0.0, False
         for frame_index in range(FRAME_SKIP):
             # Drawn here, because ALE leaves its own held action out of a saved state.
-            if not self._sticky or self._random.random() >= self._sticky:
+            if not self.sticky or self._random.random() >= self.sticky:
                 self._held_action = action
             reward += ale.act(ALE_ACTIONS[self._held_action])
             self.frames_played += 1
@@ -87,7 +87,7 @@ class Atari:
         frame = self._frame()
         self.stack = np.concatenate([self.stack[1:], frame[None]])
         self.score += reward
-        truncated = not terminated and self.frames_played >= self._max_frames
+        truncated = not terminated and self.frames_played >= self.max_frames
         return Step(frame, reward, ale.lives() < lives, terminated, truncated)
 
     def save(self) -> Snapshot:

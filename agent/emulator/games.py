@@ -41,6 +41,7 @@ def power_on(game: str) -> ALEInterface:
     """A deterministic emulator at the game's true start, where every action log begins."""
     ALEInterface.setLoggerMode(LoggerMode.Error)
     rom = roms.get_rom_path(resolve_game(game))
+    assert rom is not None
     # ALE ends the process on the two-player ROMs that it ships but cannot run.
     if ALEInterface.isSupportedROM(rom) is None:
         raise AuxRewardError(f"ALE cannot run {game} for one player. Choose another game.")

@@ -1,0 +1,1 @@
+"""Score a Q-network by playing the game."""

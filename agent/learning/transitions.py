@@ -1,0 +1,84 @@
+"""Play, stored with each frame once."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.demonstrations.dataset import Demonstrations
+from agent.learning.sum_tree import Slots
+from auxreward.manifest import STACK_SHAPE, Frames, Values
+
+NO_SLOT = -1
+
+RewardRule: TypeAlias = Callable[[Values, Values, NDArray[np.int64]], Values]
+"""The reward to learn from, given the game's rewards, the served values and the actions taken."""
+
+
+class Returns(NamedTuple):
+    rewards: Values
+    """The discounted sum of the rewards on the way."""
+    discounts: Values
+    """The weight of the value at `slots`, which is 0 after an ending."""
+    slots: Slots
+
+
+class Transitions:
+    """A slot holds one observation's newest frame and the step taken from it. Links join an episode's slots,
+    so that several games can share the table. An episode's last slot has a frame and no step.
+    """
+
+    def __init__(self, frames: Frames, action_count: int) -> None:
+        size = len(frames)
+        self.frames = frames
+        self.previous = np.zeros(size, np.int64)
+        """An episode's first slot names itself, which pads its stack."""
+        self.following = np.zeros(size, np.int64)
+        self.actions = np.zeros(size, np.int64)
+        self.game_rewards = np.zeros(size, np.float32)
+        self.served = np.zeros((size, action_count), np.float32)
+        self.life_lost = np.zeros(size, np.bool_)
+        self.terminated = np.zeros(size, np.bool_)
+        self.ready = np.zeros(size, np.bool_)
+        """The step, its served values and the frames of its stack are all there."""
+
+    @classmethod
+    def of_demonstrations(cls, demos: Demonstrations) -> "Transitions":
+        """The demonstrator's own choice stands in for the served values: 1 for that action, 0 for the others."""
+        table = cls(np.asarray(demos.frames), len(demos.actions))
+        for episode in demos.episodes:
+            slots = episode.first_frame + np.arange(len(episode.actions))
+            table.previous[episode.first_frame] = episode.first_frame
+            table.previous[slots + 1] = slots
+            table.following[slots] = slots + 1
+            table.actions[slots] = episode.actions
+            table.game_rewards[slots] = episode.rewards
+            table.served[slots, episode.actions] = 1.0
+            table.life_lost[slots] = episode.life_lost
+            table.terminated[slots[-1:]] = episode.terminated
+            table.ready[slots] = True
+        return table
+
+    def columns(self) -> dict[str, NDArray[np.generic]]:
+        """Everything but the frames."""
+        return {name: column for name, column in vars(self).items() if name != "frames"}
+
+    def stacks(self, slots: Slots) -> Frames:
+        history = [slots]
+        for _ in range(STACK_SHAPE[0] - 1):
+            history.append(self.previous[history[-1]])
+        return self.frames[np.stack(history[::-1], axis=-1)]
+
+    def returns(self, slots: Slots, steps: int, discount: float, rule: RewardRule, *, life_ends: bool) -> Returns:
+        """Look `steps` ahead, or as far as the episode goes and its rewards have arrived."""
+        total = np.zeros(len(slots), np.float32)
+        discounts = np.ones(len(slots), np.float32)
+        going = np.ones(len(slots), np.bool_)
+        for _ in range(steps):
+            total += going * discounts * rule(self.game_rewards[slots], self.served[slots], self.actions[slots])
+            ended = self.terminated[slots] | (self.life_lost[slots] & life_ends)
+            discounts = np.where(going, discounts * discount * ~ended, discounts)
+            slots = np.where(going, self.following[slots], slots)
+            going &= ~ended & self.ready[slots]
+        return Returns(total, discounts, slots)
