@@ -1,7 +1,5 @@
 """Demonstrations as a learner reads them."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +30,8 @@ class EpisodeSteps:
     noops: int = 0
     ale_actions: NDArray[np.uint8] | None = None
     """`Atari.reset(noops)` and one `Atari.step` for each of these replay the episode. None if no steps can."""
+    frame_actions: NDArray[np.uint8] | None = None
+    """ALE's action for each emulator frame from the true start, which replays any episode that is not just pictures."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def load_demonstrations(folder: Path, actions: Sequence[str] | None = None) -> D
                 episode.terminated,
                 episode.noops,
                 episode.actions if episode.form == "replayable" else None,
+                None if episode.form == "pictures" else episode.frame_actions(),
             )
             for episode, first_frame in zip(map(store.read, index.episodes), first_frames(index), strict=False)
         ]
         frames = open_frames(store, index)
     if mapping := describe_mapping(index.action_counts(), names):
         tell(mapping)
-    content = json.dumps([index.game, names, [entry.digest for entry in index.episodes]])
-    return Demonstrations(index.game, names, hashlib.sha256(content.encode()).hexdigest(), frames, episodes)
+    return Demonstrations(index.game, names, index.digest(names), frames, episodes)

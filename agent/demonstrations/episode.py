@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -40,6 +40,8 @@ class Episode:
     original_score: float | None = None
     retiming_frames: int = 0
     """Emulator frames that re-timing spent."""
+    retimed_score: float | None = None
+    """What the re-timed form scored, even if it was too poor to keep."""
     pictures: bytes = b""
     """For the form `pictures`: the frames, compressed."""
 
@@ -60,10 +62,14 @@ class Episode:
         return float(self.rewards.sum(dtype=np.float64))
 
     def frame_actions(self) -> Actions:
-        """The action of each emulator frame from the true start, for the forms that have a log."""
+        """The action of each emulator frame from the true start. Only the forms that have a log replay."""
         if self.form == "sampled":
             return self.original
         return np.concatenate([np.full(self.noops, NOOP, np.uint8), self.actions.repeat(FRAME_SKIP)])
+
+    def as_first_played(self) -> "Episode":
+        """The same episode, but with the log from before any re-timing as its `frame_actions`."""
+        return replace(self, form="sampled", noops=0) if len(self.original) else self
 
     def digest(self) -> str:
         """SHA-256 of all that a learner sees of it."""

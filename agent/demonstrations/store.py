@@ -1,11 +1,12 @@
 """A folder of demonstrations: one index, and one file for each episode. Every change is one atomic rename."""
 
+import hashlib
 import io
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Final
@@ -17,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from agent.demonstrations.actions import count_actions, total_counts, used_actions
 from agent.demonstrations.episode import Episode, Form
 from auxreward.errors import AuxRewardError
+from auxreward.files import write_atomically
 
 FORMAT_VERSION: Final = 1
 INDEX_NAME: Final = "demos.json"
@@ -37,6 +39,7 @@ class Entry(BaseModel):
     original_score: float
     original_frames: int
     retiming_frames: int
+    retimed_score: float | None = None
     noops: int = Field(ge=0)
     terminated: bool
     action_counts: dict[str, int]
@@ -56,6 +59,16 @@ class Index(BaseModel):
 
     def action_set(self) -> tuple[str, ...]:
         return self.actions or used_actions(self.game, self.action_counts())
+
+    def digest(self, actions: Sequence[str]) -> str:
+        content = json.dumps([self.game, list(actions), [entry.digest for entry in self.episodes]])
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def episode(self, number: int) -> Entry:
+        """Counted from 1, as `info` shows them."""
+        if not 1 <= number <= len(self.episodes):
+            raise AuxRewardError(f"there is no episode {number}. The folder has {len(self.episodes)}, counted from 1.")
+        return self.episodes[number - 1]
 
 
 class Store:
@@ -101,6 +114,7 @@ class Store:
                     arrays["original"],
                     entry.original_score,
                     entry.retiming_frames,
+                    entry.retimed_score,
                     arrays["pictures"].tobytes(),
                 )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -111,7 +125,7 @@ class Store:
     def put(self, game: str, episodes: Mapping[str, Episode], actions: tuple[str, ...] | None = None) -> Index:
         """Add episodes by key, all or none. One with a known key takes the old one's place. `actions` sets the set."""
         self.index_for(game)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "episodes").mkdir(parents=True, exist_ok=True)
         with self._lock:
             index = self.index_for(game)
             entries = {entry.key: entry for entry in index.episodes}
@@ -152,19 +166,6 @@ class Store:
             raise AuxRewardError(f"{path} is damaged. Restore it, or import into a new folder.") from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _entry(key: str, episode: Episode) -> Entry:
     return Entry(
         key=key,
@@ -176,6 +177,7 @@ def _entry(key: str, episode: Episode) -> Entry:
         original_score=episode.score if episode.original_score is None else episode.original_score,
         original_frames=len(episode.original),
         retiming_frames=episode.retiming_frames,
+        retimed_score=episode.retimed_score,
         noops=episode.noops,
         terminated=episode.terminated,
         action_counts=count_actions(episode.actions),

@@ -1,8 +1,9 @@
 """Processes for emulator work, since ALE holds the GIL."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -16,29 +17,36 @@ def core_count() -> int:
     return int(cpu_count())
 
 
+@contextmanager
+def process_pool(size: int) -> Iterator[Executor]:
+    """Workers that are ended, done or not, when the block is left."""
+    # Unlike the standard pool, loky neither forks a threaded parent nor runs the caller's script again.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(size, initializer=_serve_parent_only)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
 def in_parallel(
     function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], *, ahead: int = 64
 ) -> Generator[Result, None, None]:
     """`function(*job)` for each job, in order. Jobs are drawn lazily, at most `ahead` per core before their turn."""
-    # Unlike the standard pool, loky neither forks a threaded parent nor runs the caller's script again.
-    from joblib.externals.loky import ProcessPoolExecutor
-
     jobs = iter(jobs)
     first = list(islice(jobs, core_count()))
     if len(first) < 2:
         yield from (function(*job) for job in chain(first, jobs))
         return
-    pool = ProcessPoolExecutor(len(first), initializer=_serve_parent_only)
     pending: deque[Future[Result]] = deque()
-    try:
+    with process_pool(len(first)) as pool:
         for job in chain(first, jobs):
             pending.append(pool.submit(function, *job))
             if len(pending) >= ahead * len(first):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def _serve_parent_only() -> None:

@@ -1,0 +1,1 @@
+"""Record a person's play in a window."""

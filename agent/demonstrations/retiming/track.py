@@ -1,0 +1,110 @@
+"""The original play as the search sees it: where it was at each frame, and how far a state is from there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from agent.demonstrations.actions import nearest_columns
+from agent.demonstrations.episode import Actions
+from agent.emulator.atari import FRAME_SKIP
+from agent.emulator.games import ALE_ACTIONS, action_ids, power_on
+
+Ram: TypeAlias = NDArray[np.uint8]
+Costs: TypeAlias = NDArray[np.float32]
+
+GRACE_FRAMES = 60
+"""How much earlier or later than in the original a reward or a lost life may come."""
+
+RAM_BYTES = 128
+_PENALTY_SHARE = 0.02
+_NEAR_FRAMES = FRAME_SKIP - 1
+_SIZE_OF_DIFFERENCE = np.minimum(np.arange(256), 256 - np.arange(256))
+_TABLE_ROWS = np.arange(RAM_BYTES) * 256
+
+
+@dataclass(frozen=True)
+class Track:
+    """A position is a count of the original's frames. Each array goes on past `frames` by repeating its last item."""
+
+    frames: int
+    terminated: bool
+    choices: Actions
+    """The actions that the search may use."""
+    actions: Actions
+    ram: Ram
+    usual_gain: float
+    least_gains: NDArray[np.int64]
+    most_losses: NDArray[np.int64]
+    least_lives: NDArray[np.int64]
+    most_lives: NDArray[np.int64]
+    costs: Costs
+    """By RAM byte, and by its difference from the original's, modulo 256."""
+    place_bytes: NDArray[np.int64]
+    """The bytes that move in small steps, as positions and timers do."""
+
+    @classmethod
+    def trace(cls, game: str, log: Actions, choices: tuple[str, ...]) -> "Track":
+        ale = power_on(game)
+        ram, lives, rewards = np.empty((len(log) + 1, RAM_BYTES), np.uint8), [ale.lives()], [0]
+        ale.getRAM(ram[0])
+        for position, action in enumerate(log.tolist(), 1):
+            rewards.append(ale.act(ALE_ACTIONS[action]))
+            lives.append(ale.lives())
+            ale.getRAM(ram[position])
+        gains, losses = np.maximum(rewards, 0).cumsum(), -np.minimum(rewards, 0).cumsum()
+        ids = np.array(action_ids(choices), np.uint8)
+        costs, place_bytes = _learn_costs(ram)
+        return cls(
+            frames=len(log),
+            terminated=ale.game_over(),
+            choices=ids,
+            actions=np.pad(ids[nearest_columns(choices)[log]], (0, 4 * GRACE_FRAMES), "edge"),
+            ram=np.pad(ram, ((0, 4 * GRACE_FRAMES), (0, 0)), "edge"),
+            usual_gain=float(np.median([reward for reward in rewards if reward > 0] or [1])),
+            least_gains=_within_grace(gains).min(axis=1),
+            most_losses=_within_grace(losses).max(axis=1) + int(_PENALTY_SHARE * gains[-1]),
+            least_lives=_within_grace(np.array(lives)).min(axis=1),
+            most_lives=_within_grace(np.array(lives)).max(axis=1),
+            costs=costs,
+            place_bytes=place_bytes,
+        )
+
+    def save(self, path: Path) -> None:
+        np.savez(path, **{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    @classmethod
+    def load(cls, path: Path) -> "Track":
+        with np.load(path) as arrays:
+            return cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+
+    def mismatch(self, ram: Ram, position: int) -> Costs:
+        """The cost of each byte. Being off by less than a step cannot be helped, so it costs little."""
+        first = max(0, position - _NEAR_FRAMES)
+        costs = self.costs.take(_TABLE_ROWS + (ram - self.ram[first : position + _NEAR_FRAMES + 1]))
+        return np.asarray(costs.min(axis=0) + 0.25 * costs[position - first])
+
+    @cached_property
+    def far(self) -> float:
+        """The usual distance between two unrelated moments of the original."""
+        pairs = np.random.default_rng(0).integers(self.frames, size=(256, 2))
+        return float(np.median([self.mismatch(self.ram[one], other).sum() for one, other in pairs]))
+
+
+def _learn_costs(ram: Ram) -> tuple[Costs, NDArray[np.int64]]:
+    """Any difference counts in a byte that seldom changes, and its size counts in one that changes smoothly."""
+    changes = ram[1:] - ram[:-1]
+    small = (changes != 0) & ((changes <= 4) | (changes >= 252))
+    smoothness = small.sum(axis=0) / np.maximum(1, np.count_nonzero(changes, axis=0))
+    change_rate = np.count_nonzero(ram[FRAME_SKIP:] != ram[:-FRAME_SKIP], axis=0) / len(ram)
+    surprise = np.clip(-0.3 * np.log2(change_rate + 1e-4), 0.05, 4)
+    costs = np.outer(surprise, _SIZE_OF_DIFFERENCE > 0) + np.outer(smoothness**2 / 2, _SIZE_OF_DIFFERENCE.clip(0, 16))
+    return costs.astype(np.float32), np.flatnonzero(smoothness > 0.6)
+
+
+def _within_grace(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    return sliding_window_view(np.pad(values, (GRACE_FRAMES, 5 * GRACE_FRAMES), "edge"), 2 * GRACE_FRAMES + 1)
