@@ -105,7 +105,8 @@ class ModelInfo(BaseModel):
                 return version
         if any(version.version == number for version in self.deleted):
             raise RefusedError(f"{self.name}@{number} was deleted. Push its file again to restore it", 404)
-        raise RefusedError(f"{self.name} has no version {number}. Its newest is {self.versions[-1].version}", 404)
+        newest = max((version.version for version in self.versions), default=None)
+        raise RefusedError(f"{self.name} has no version {number}. Its newest is {newest}", 404)
 
     def before_last_swap(self, alias: str) -> ModelVersion:
         """Where a rollback goes. Each rollback undoes one more swap, like an editor's undo."""

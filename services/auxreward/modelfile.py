@@ -57,7 +57,7 @@ def describe_foreign_file(data: bytes, kind: Kind, game: str, actions: str) -> b
     given = Manifest(kind=kind, game=game_id(game), actions=names)
     if not has_manifest(model):
         embed_manifest(model, given)
-        return model.SerializeToString()
+        return bytes(model.SerializeToString())
     own = manifest_of(model)
     if (own.kind, own.game, own.actions) != (given.kind, given.game, given.actions):
         raise AuxRewardError(

@@ -19,7 +19,7 @@ import onnxruntime.datasets
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
-CUDA_BATCH_SIZES: Final = (1, 8, 32, 128, 512)
+CUDA_BATCH_SIZES: Final = (1, 4, 16, 64, 128)
 """cuDNN plans again for each new shape, so the GPU sees only these."""
 _CPU_STACKS_PER_THREAD: Final = 16
 """Larger batches are no faster, and would keep other requests waiting."""

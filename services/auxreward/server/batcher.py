@@ -68,12 +68,16 @@ class Batcher:
         self._large: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
 
-    def submit(self, frames: Frames) -> "asyncio.Future[Values]":
+    async def run(self, frames: Frames, *, alone: bool = False) -> Values:
+        """`alone` says that no other request is under way, so there is no one to wait for or to make way for."""
+        if alone and not self._in_thread and len(frames) <= self._batch_size:
+            self._on_batch(len(frames))
+            return self._run(frames)
         loop = asyncio.get_running_loop()
         job = _Job(frames, loop.create_future())
         (self._large if len(frames) >= ALONE_FROM else self._small).append(job)
         self._worker = self._worker or loop.create_task(self._work())
-        return job.reply
+        return await job.reply
 
     async def _work(self) -> None:
         while True:

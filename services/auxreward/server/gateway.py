@@ -4,7 +4,9 @@ import logging
 import time
 from typing import Final
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.applications import Starlette
+from starlette.routing import Match
+from starlette.types import Message, Receive, Scope, Send
 
 from auxreward import wire
 from auxreward.errors import AuxRewardError, RefusedError
@@ -18,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, service: Service, guard: Guard, routes: ASGIApp) -> None:
+    def __init__(self, service: Service, guard: Guard, routes: Starlette) -> None:
         self._service = service
         self._guard = guard
         self._routes = routes
@@ -39,6 +41,8 @@ class Gateway:
                 reply.headers.append((b"allow", b"POST"))
         except AuxRewardError as error:
             reply = refusal(error)
+            if reply.status == 401 and not (kind or self._has_route(scope)):  # The token would not mend a typing slip.
+                reply = refusal(RefusedError(f"there is no route {path[:200]}. They are listed at /docs", 404))
         except Exception:
             if kind is None:
                 raise  # The routes have answered 500 already, and uvicorn logs the cause.
@@ -54,6 +58,9 @@ class Gateway:
             await send(message)
 
         await self._routes(scope, receive, send_and_record)
+
+    def _has_route(self, scope: Scope) -> bool:
+        return any(route.matches(scope)[0] is not Match.NONE for route in self._routes.routes)
 
     def _record(self, route: str, status: int, started: float) -> None:
         self._service.metrics.record_request(route, status, time.perf_counter() - started)

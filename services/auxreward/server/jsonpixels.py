@@ -41,9 +41,8 @@ async def _read_array(body: bytes, start: int, end: int, depth: int) -> Frames:
     pieces: list[Frames] = []
     pixels = 0
     while start <= end:
-        cut = between_items.search(body, start + _PIECE_BYTES, min(end, start + _LONGEST_PIECE_BYTES))
-        if depth == len(STACK_SHAPE) and end - start < _LONGEST_PIECE_BYTES:  # A lone stack is judged as a whole.
-            cut = None
+        window = start + _PIECE_BYTES, min(end, start + _LONGEST_PIECE_BYTES)
+        cut = between_items.search(body, *window) if end - start > 4 * _PIECE_BYTES else None
         stop = cut.end() - 1 if cut else end
         if stop - start > _LONGEST_PIECE_BYTES:
             raise RefusedError("the frames' first item is larger than a stack. They must have shape (N, 4, 84, 84)")

@@ -1,6 +1,7 @@
 """The versions that are in memory. A request holds its own reference to one, so unloading never disturbs it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,7 @@ class Pool:
 
 def _run_checked(session: Session, actions: int, frames: Frames) -> Values:
     values = session.run(frames)
-    if values.shape != (len(frames), actions) or not np.isfinite(values).all():
+    # On a few values, Python's sum is several times quicker than np.isfinite, and any NaN or infinity survives it.
+    if values.shape != (len(frames), actions) or not math.isfinite(sum(values.ravel().tolist())):
         raise RefusedError("the model does not give one finite value per action for these frames. Use another version")
     return values

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -11,6 +12,7 @@ from typing import Final
 
 import platformdirs
 import uvicorn
+from uvicorn.server import ServerState
 
 from auxreward import access
 from auxreward.errors import AuxRewardError
@@ -30,7 +32,10 @@ logger = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, guard: Guard) -> None:
+    def __init__(self, store: Store, options: ServerOptions) -> None:
+        state = ServerState()
+        service = Service(store, options, requests=state.tasks)
+        guard = Guard(access.server_token(), options.allowed_host, private=options.private)
         config = uvicorn.Config(
             Gateway(service, guard, build_app(service)),
             interface="asgi3",
@@ -45,6 +50,7 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         super().__init__(config)
+        self.server_state = state
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -52,7 +58,9 @@ class _Server(uvicorn.Server):
         self._unloader = asyncio.create_task(self._service.unload_idle_forever())
         gc.freeze()  # A full collection would otherwise walk every imported module, in the middle of a request.
         await super().startup(sockets)
-        logger.info("store %s, device %s", self._service.store.folder, self._service.device)
+        logger.info(
+            "store %s, device %s. `auxreward token` prints the token", self._service.store.folder, self._service.device
+        )
         for listener in sockets or ():
             host, port = listener.getsockname()[:2]
             print(f"{READY_PREFIX}http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
@@ -60,6 +68,9 @@ class _Server(uvicorn.Server):
     def exit_when_stdin_closes(self) -> None:
         while os.read(sys.stdin.fileno(), 4096):
             pass
+        self.stop()
+
+    def stop(self, *_: object) -> None:
         self.should_exit = True
 
 
@@ -69,10 +80,10 @@ def serve(options: ServerOptions) -> None:
     logging.getLogger("auxreward").setLevel(logging.INFO)
     with _bind(options.host, options.port) as listener:
         store = Store(options.store or platformdirs.user_data_path("auxreward") / "store")
-        service = Service(store, options)
-        server = _Server(service, Guard(access.server_token(), options.allowed_host, private=options.private))
+        server = _Server(store, options)
         if options.exit_with_stdin:
             threading.Thread(target=server.exit_when_stdin_closes, daemon=True).start()
+        signal.signal(signal.SIGTERM, server.stop)  # uvicorn raises it again once drained, but that is a clean exit.
         server.run([listener])
 
 

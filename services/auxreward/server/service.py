@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
@@ -26,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, store: Store, options: ServerOptions) -> None:
+    def __init__(self, store: Store, options: ServerOptions, requests: Sized) -> None:
+        """`requests` holds those that are under way, on any route."""
         self.store = store
         self.device = pick_device(options.device)
         self.metrics = Metrics()
@@ -34,6 +35,7 @@ class Service:
         self.buffered_bytes = Backlog(_MAX_BUFFERED_BYTES, "bytes of bodies")
         self._pool = Pool(store, self.metrics, options)
         self._options = options
+        self._requests = requests
         self._one_trial_at_a_time = asyncio.Lock()
 
     def resolve(self, reference: Reference | None, kind: Kind | None) -> ModelVersion:
@@ -44,7 +46,8 @@ class Service:
     async def predict(self, version: ModelVersion, frames: Frames) -> Values:
         self.queued_stacks.add(len(frames))
         try:
-            return await (await self._pool.get(version)).submit(frames)
+            batcher = await self._pool.get(version)
+            return await batcher.run(frames, alone=len(self._requests) == 1)
         finally:
             self.queued_stacks.remove(len(frames))
 
@@ -108,7 +111,8 @@ class Service:
     async def unload_idle_forever(self) -> None:
         while True:
             await asyncio.sleep(self._options.idle_seconds / 4)
-            self._pool.unload_idle(keep={info.select().digest for info in self.store.catalog().models})
+            with suppress(OSError):  # `/readyz` reports a store that cannot be read.
+                self._pool.unload_idle(keep={info.select().digest for info in self.store.catalog().models})
 
     async def _preload(self, file: Path) -> None:
         known = self._seen(file.stem, _digest(file))

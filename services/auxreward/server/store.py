@@ -45,7 +45,7 @@ class Store:
         if not (self.folder / "store.json").exists():
             self._write(self.folder / "store.json", orjson.dumps({"format_version": FORMAT_VERSION}))
             _sync_folder(self.folder.parent)
-        for draft in (self.folder / "incoming").iterdir():
+        for draft in (self.folder / "incoming").glob("*.draft"):
             with suppress(FileNotFoundError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     draft.unlink()
@@ -62,9 +62,11 @@ class Store:
             if (cached := self._cache.get(name)) and cached[0] == current:
                 return cached[1]
             info = ModelInfo.model_validate_json(Path(path).read_bytes())
+            for alias in (LIVE, *info.aliases):
+                info.select(alias)
         except FileNotFoundError:
             return None
-        except (OSError, ValueError):
+        except (OSError, ValueError, RefusedError):
             raise RefusedError(f"the store's names/{name}.json is damaged. Restore it from a backup", 503) from None
         if info.name != name:  # Some file systems ignore letter case.
             return None
@@ -114,7 +116,7 @@ class Store:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """A path to write to, on the store's file system, that is removed unless it is moved into place."""
-        path = self.folder / "incoming" / uuid.uuid4().hex
+        path = self.folder / "incoming" / f"{uuid.uuid4().hex}.draft"
         try:
             yield path
         finally:
