@@ -116,15 +116,15 @@ class Bench:
             values = np.frombuffer(reply.raise_for_status().content[-expected.nbytes :], np.float32)
         np.testing.assert_allclose(values.reshape(expected.shape), expected, atol=1e-5)
 
-    def bare_stacks_per_second(self) -> float:
+    def bare_seconds(self, stacks: int) -> float:
         session, runs = Session(self.model.read_bytes()), 0
         session.warm()
         with _on_server_core():
             started = time.perf_counter()
             while (elapsed := time.perf_counter() - started) < self.seconds:
-                session.run(self.frames[:16])
+                session.run(self.frames[:stacks])
                 runs += 1
-        return 16 * runs / elapsed
+        return elapsed / runs
 
 
 def measure_ours(bench: Bench) -> list[str]:
@@ -259,14 +259,15 @@ def main(
     os.sched_setaffinity(0, {LOAD_CORE})
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), model.absolute(), seconds)
-        bare = bench.bare_stacks_per_second()
+        bare_one, bare_sixteen = bench.bare_seconds(1), bench.bare_seconds(16)
         notes = measure_ours(bench)
         for server, batch, wait_ms, loads in PEER_SETTINGS:
             if (family := server.partition("-")[0]) in peers:
                 with peer(python, bench.model, server, batch, wait_ms) as (url, pid):
                     bench.measure(family, f"{server} batch {batch} wait {wait_ms}", url, pid, loads)
     print_table(bench.results)
-    print(f"\nBare onnxruntime, 16 stacks a run: {bare:,.0f} stacks/s", *notes, sep="\n")
+    print(f"\nBare onnxruntime: {bare_one * 1e3:.3f} ms for 1 stack, {16 / bare_sixteen:,.0f} stacks/s at 16 a run")
+    print(*notes, sep="\n")
 
 
 if __name__ == "__main__":
