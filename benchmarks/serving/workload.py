@@ -19,11 +19,11 @@ def make_frames(count: int) -> Frames:
 
 
 def make_variant(data: bytes, seed: int) -> bytes:
-    """The same network with its weights jittered: as costly to run, with other answers."""
+    """The same network with random weights. It is as costly to run, and no saturated softmax hides which it is."""
     model, random = parse_model(data), np.random.default_rng(seed)
     for tensor in model.graph.initializer:
         weights = numpy_helper.to_array(tensor)
         if weights.dtype == np.float32 and weights.ndim > 1:
-            jitter = random.uniform(0.5, 1.5, weights.shape).astype(np.float32)
-            tensor.CopyFrom(numpy_helper.from_array(weights * jitter, tensor.name))
+            fresh = random.normal(0, np.sqrt(2 / weights[0].size), weights.shape).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(fresh, tensor.name))
     return model.SerializeToString()

@@ -10,28 +10,12 @@ from auxreward.errors import AuxRewardError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_EXTRA_OF_MODULE = {
-    **dict.fromkeys(
-        [
-            "fastapi",
-            "fastapi_offline",
-            "starlette",
-            "uvicorn",
-            "onnxruntime",
-            "onnx",
-            "orjson",
-            "prometheus_client",
-            "filelock",
-            "psutil",
-        ],
-        "cpu",
-    ),
-    **dict.fromkeys(
-        ["torch", "ale_py", "gymnasium", "cv2", "imageio", "pygame", "safetensors", "scipy", "sklearn", "zstandard"],
-        "cpu,agent",
-    ),
+_MODULES_OF_EXTRA = {
+    "cpu": "fastapi fastapi_offline filelock google onnx onnxruntime orjson prometheus_client psutil starlette uvicorn",
+    "cpu,agent": "ale_py cv2 gymnasium h5py imageio joblib minari PIL pygame safetensors scipy sklearn torch zstandard",
     "ray": "ray",
 }
+_EXTRA_OF_MODULE = {module: extra for extra, modules in _MODULES_OF_EXTRA.items() for module in modules.split()}
 
 
 @contextmanager

@@ -3,9 +3,11 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from auxreward import cli
+from auxreward.modelfile import parse_model
 
 from .models import ACTIONS, model_file, network, stacks, stock, values_of
 
@@ -70,11 +72,14 @@ def test_quantize_adds_a_close_version_that_is_not_live(auxreward, tmp_path, sto
     assert f"{name}@2 against {name}@1" in auxreward(f"quantize {name} --frames x.npy")
     assert client.resolve(name).version == 1
     int8, frames = client.resolve(f"{name}@2"), stacks(20, seed=1)
-    frames[0] = 255  # The brightest screen is where 16-bit sums would overflow.
+    frames[0] = 255
     error = np.abs(client.rewards(frames, int8).values - values_of(data, frames))
     assert 0 < error.mean() < 2 * int8.manifest.metrics["int8"]["mean_absolute"] < 0.02
     assert error.max() < 0.1
     assert int8.size < len(data) / 3
+    weights = [onnx.numpy_helper.to_array(tensor) for tensor in parse_model(client.download(int8)).graph.initializer]
+    largest = max(np.abs(array.astype(int)).max() for array in weights if array.dtype == np.int8)
+    assert 2 * 255 * largest < 2**15  # Without VNNI, two products are summed in 16 bits.
     with pytest.raises(SystemExit, match="quantised already"):
         auxreward(f"quantize {int8.ref} --frames x.npy")
 

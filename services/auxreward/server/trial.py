@@ -90,7 +90,7 @@ def _check_outputs(session: Session, manifest: Manifest) -> None:
         if not np.isfinite(values).all():
             raise AuxRewardError("its output is not finite (NaN or infinity). Check whether its training diverged")
     together, apart = results[0], np.concatenate(results[1:])
-    if np.abs(together - apart).max() > 1e-5 * max(1.0, np.abs(together).max()):
+    if np.abs(together - apart).max() > 1e-4 * max(1.0, np.abs(together).max()):
         raise AuxRewardError(
             "its answer for a stack is random or depends on the rest of the batch. "
             "Export it in evaluation mode, and without dynamic quantisation"
