@@ -133,7 +133,7 @@ def _retimed(game: str, logs: dict[str, CheckedLog], actions: tuple[str, ...], e
             log = logs[key]
             # What this log needs stays in, even if the folder's set lacks it. Such steps are mapped when they are read.
             choices = tuple(dict.fromkeys([*actions, *used_actions(game, count_actions(log.frames))]))
-            track_file = Path(scratch, f"{key}.npz")
+            track_file = Path(scratch, key)
             found = retime(game, log.frames, choices, pool=pool, track_file=track_file, effort=effort, on_progress=show)
             track_file.unlink()
             episode = pool.submit(_better_form, game, log, found).result()

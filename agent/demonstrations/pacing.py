@@ -24,13 +24,15 @@ def sum_steps(values: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def label_steps(actions: Actions) -> Actions:
-    """Each step's commonest action, the earliest on a tie. A tap that no step would show replaces an idle one."""
+    """Each step's commonest action, the earliest on a tie. A tap that no step shows replaces idling or a repeat."""
     steps = np.pad(actions, (0, -len(actions) % FRAME_SKIP), "edge").reshape(-1, FRAME_SKIP)
     votes = (steps[:, :, None] == steps[:, None, :]).sum(axis=2)
     labels: Actions = steps[np.arange(len(steps)), votes.argmax(axis=1)]
     starts = np.flatnonzero(np.diff(actions, prepend=-1))
     for start, end in zip(starts.tolist(), [*starts[1:].tolist(), len(actions)], strict=True):
-        spanned = labels[start // FRAME_SKIP : (end - 1) // FRAME_SKIP + 1]
-        if end - start <= FRAME_SKIP and actions[start] not in spanned and spanned[0] == NOOP:
-            spanned[0] = actions[start]
+        step, tap = start // FRAME_SKIP, actions[start]
+        if tap == NOOP or tap in labels[step : (end - 1) // FRAME_SKIP + 1]:
+            continue
+        if labels[step] == NOOP or np.count_nonzero(labels[max(0, step - 1) : step + 2] == labels[step]) > 1:
+            labels[step] = tap
     return labels

@@ -104,17 +104,17 @@ class PongPlayer(PaddlePlayer):
     paddle_byte = 60
     paddle_limits = (38, 203)
     ball_limits = (48, 206)
-    sweet_spot = 6.0
+    sweet_spot = 3.0
     aim_spread = 1.5
     foresight = 24
     dead_zone = 1.0
     rest_zone = 10.0
-    line = 187
+    line = 189
 
     def see_ball(self, ram: Sequence[int]) -> Ball:
         across, approach = ram[49], -_signed(ram[58])
         coming = approach > 0 and ram[54] > 0 and across < 192
-        return Ball(ram[54], -_signed(ram[56]), max(0, (self.line - across) / approach) if coming else None)
+        return Ball(ram[54], _signed(ram[56]), max(0, (self.line - across) / approach) if coming else None)
 
 
 PLAYERS: dict[str, type[PaddlePlayer]] = {"breakout": BreakoutPlayer, "pong": PongPlayer}

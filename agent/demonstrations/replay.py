@@ -62,16 +62,6 @@ def check_log(game: str, log: Log) -> CheckedLog:
     result = replayer.check(log)
     if isinstance(result, CheckedLog):
         return result
-    readings = {
-        "as indices into the minimal action set, so the likely cause is the action set. Pass --action-ids minimal": (
-            replace(log, actions=from_minimal_indices(log.source, game, log.actions))
-            if log.actions.max() < len(minimal_actions(game))
-            else None
-        ),
-        f"with each row held for {FRAME_SKIP} frames, so the likely cause is frame skip. Give each frame its own row": (
-            _rows_as_steps(log)
-        ),
-    }
     problem = f"{log.source} does not replay in {game}: {result.problem}."
     replayer.frames_played = 0
     for offset in sorted(range(-MAX_NOOPS, MAX_NOOPS + 1), key=abs)[1:]:
@@ -79,9 +69,18 @@ def check_log(game: str, log: Log) -> CheckedLog:
         if shifted and isinstance(checked := replayer.check(shifted), CheckedLog):
             change = f"{offset} idle frames added at" if offset > 0 else f"{-offset} frames dropped from"
             return replace(checked, notes=[f"{log.source} replays with {change} its start.", *checked.notes])
-    for advice, reading in readings.items():
-        if reading and isinstance(replayer.check(reading), CheckedLog):
-            raise AuxRewardError(f"{problem} It does replay {advice}.")
+    if log.actions.max() < len(minimal_actions(game)):
+        as_minimal = replace(log, actions=from_minimal_indices(log.source, game, log.actions))
+        if isinstance(replayer.check(as_minimal), CheckedLog):
+            raise AuxRewardError(
+                f"{problem} The likely cause is the action set, since it replays as indices into the minimal one. "
+                "Pass --action-ids minimal."
+            )
+    if replayer.replays_as_steps(log):
+        raise AuxRewardError(
+            f"{problem} The likely cause is frame skip, since it replays with each row held for {FRAME_SKIP} frames. "
+            "Give each frame its own row."
+        )
     if matched := np.count_nonzero(np.nan_to_num(log.rewards[: result.frame])):
         raise AuxRewardError(
             f"{problem} The {matched} earlier rewards match, so the game and action set seem right. The likely cause "
@@ -132,6 +131,13 @@ class _Replayer:
         key = f"log {hashlib.sha256(frames.tobytes()).hexdigest()}"
         return CheckedLog(key, frames, replace(episode, original_score=score), notes)
 
+    def replays_as_steps(self, log: Log) -> bool:
+        self._ale.restoreState(self._start)
+        for action, reward in zip(log.actions.tolist(), log.rewards.tolist(), strict=True):
+            if abs(sum(self._ale.act(ALE_ACTIONS[action]) for _ in range(FRAME_SKIP)) - reward) > 0:
+                return False
+        return bool(np.nan_to_num(log.rewards).any())
+
 
 def _episode(source: str, actions: Actions, playback: Playback, noops: int | None) -> Episode:
     """`noops` is None for a log that is not at the agent's pace."""
@@ -155,8 +161,3 @@ def _shifted(log: Log, offset: int) -> Log | None:
     if -offset >= len(log.actions) or np.nan_to_num(log.rewards[:-offset]).any():
         return None
     return Log(log.source, log.actions[-offset:], log.rewards[-offset:])
-
-
-def _rows_as_steps(log: Log) -> Log:
-    """Only the steps without a reward can be checked, since the frame that pays within a step is not known."""
-    return Log(log.source, log.actions.repeat(FRAME_SKIP), np.where(log.rewards == 0, 0, np.nan).repeat(FRAME_SKIP))

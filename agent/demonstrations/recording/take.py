@@ -36,7 +36,9 @@ class Take:
         self._key, self._source = f"{_KEY_START}{uuid.uuid4().hex}", f"recorded {time.strftime('%Y-%m-%d %H:%M')}"
         self._noops = 0
         self._steps: list[_Step] = []
+        self._step = _Step(self._ale.cloneState(), NOOP, 0.0, False)
         self._frames_into_step = 0
+        self._ended_game = False
         self.score = 0.0
         if earlier:
             self._go_on_from(earlier)

@@ -15,7 +15,7 @@ from auxreward.errors import AuxRewardError
 _FRAMES_PER_SECOND = 60
 _SPEEDS = (1.0, 0.5, 0.25)
 _SCREEN_SIZE = (720, 630)
-_PANEL_WIDTH = 390
+_PANEL_WIDTH = 430
 _BACKGROUND, _TEXT, _FAINT, _ACCENT = "#16181d", "#f0f0f0", "#9aa0ab", "#ffc94d"
 
 
@@ -107,7 +107,7 @@ class Recorder:
         write(self._status(), 0, 74, _ACCENT)
         write(f"Step {self.take.steps:,}     Speed {self._speed:.0%}     {ACTION_NAMES[self._action]}", 0, 106)
         for row, cells in enumerate([("", "Keyboard", "Gamepad"), *HELP]):
-            for x, cell in zip((0, 118, 252), cells, strict=True):
+            for x, cell in zip((0, 130, 276), cells, strict=True):
                 write(cell, x, 170 + 32 * row, _TEXT if row and x else _FAINT)
         write("Play is saved as you go.", 0, _SCREEN_SIZE[1] - 40, _FAINT)
         pygame.display.flip()

@@ -10,7 +10,7 @@ import numpy as np
 from ale_py import ALEInterface, ALEState
 from numpy.typing import NDArray
 
-from agent.demonstrations.retiming.track import GRACE_FRAMES, RAM_BYTES, Costs, Ram, Track
+from agent.demonstrations.retiming.track import GRACE_FRAMES, RAM_BYTES, Costs, Track, Waypoint
 from agent.emulator.atari import FRAME_SKIP
 from agent.emulator.games import ALE_ACTIONS, NOOP, power_on
 
@@ -22,20 +22,6 @@ _RELABEL_COST = 0.05
 _SHORTFALL_COST = 50.0
 _LOST_SHARE = 0.5
 _LOST_STEPS = 40
-
-
-class Waypoint(NamedTuple):
-    """The state after a step."""
-
-    action: int
-    position: int
-    gains: int
-    losses: int
-    waived: int
-    """Rewards of the original that this route does without."""
-    distance: float
-    ram: Ram
-    console: bytes
 
 
 @dataclass(frozen=True)
@@ -71,15 +57,6 @@ _track = lru_cache(maxsize=4)(Track.load)
 
 def attempt(game: str, track_file: Path, starts: list[Waypoint], plan: Plan) -> Outcome:
     return _Beam(_emulator(game), _track(track_file), plan).follow(starts)
-
-
-def first_waypoints(game: str) -> list[Waypoint]:
-    """The true start after 0 to 3 idle frames, which set the phase of the agent's steps."""
-    ale, waypoints = power_on(game), []
-    for noops in range(FRAME_SKIP):
-        waypoints.append(Waypoint(NOOP, noops, 0, 0, 0, 0.0, ale.getRAM(), ale.cloneState().serialize()))
-        ale.act(ALE_ACTIONS[NOOP])
-    return waypoints
 
 
 class _Beam:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.demonstrations.episode import Actions
-from agent.demonstrations.retiming.beam import Outcome, Plan, Waypoint, attempt, first_waypoints
-from agent.demonstrations.retiming.track import GRACE_FRAMES, RAM_BYTES, Track
+from agent.demonstrations.retiming.beam import Outcome, Plan, attempt
+from agent.demonstrations.retiming.track import GRACE_FRAMES, RAM_BYTES, Track, Waypoint
 from agent.emulator.atari import FRAME_SKIP
 
 # Budgets count emulator frames for each frame of the log, so that the outcome does not depend on the machine.
@@ -21,11 +21,11 @@ _SHORTEST_BUDGETED_LOG = 3000
 # Fixed, and not the number of cores, for the same reason.
 _ATTEMPTS_AT_ONCE = 2
 _LEG_FRAMES = 2000
+_TRIAL_FRAMES = 1200
 _BLAME_STEPS = 800
 _USUAL_STEPS = 100
 _WAIVED_SHARE = 0.08
 _REJOINED_SHARE = 0.1
-DEBUG = False
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class _Search:
     def __init__(self, game: str, track_file: Path, pool: Executor, effort: float) -> None:
         self._game, self._track_file, self._pool = game, track_file, pool
         self._track = Track.load(track_file)
+        self._worth_trying = effort > 1
         self._budget_unit = effort * max(self._track.frames, _SHORTEST_BUDGETED_LOG)
-        self._first = first_waypoints(game)
-        self._route = self._first[:1]
+        self._route = self._track.starts[:1]
         self._frames_spent = self._track.frames
 
     def run(self, on_progress: Callable[[int], None]) -> Retiming:
@@ -93,43 +93,16 @@ class _Search:
 
     def _rescue(self) -> str | None:
         """Get past the route's end and back near the track, unless the budget runs out first."""
+        self._worth_trying = self._worth_trying or self._follows_any_sample()
+        if not self._worth_trying:
+            return None
         limit = min(self._frames_spent + _RESCUE_BUDGET * self._budget_unit, _TOTAL_BUDGET * self._budget_unit)
+        usual = min(waypoint.distance for waypoint in self._route[-_USUAL_STEPS:])
         retries = self._retries()
-        s0 = self._frames_spent
-        if DEBUG:
-            print(
-                "fail",
-                self._route[-1].position,
-                self._route[-1].gains,
-                s0,
-                "far %.0f" % self._track.far,
-                {self._route[k].position: v for k, v in self._suspects().items()},
-                [int(w.distance) for w in self._route[-60::4]],
-                flush=True,
-            )
         while self._frames_spent < limit:
             batch = [next(retries) for _ in range(_ATTEMPTS_AT_ONCE)]
             outcomes = self._attempt(batch)
-            if DEBUG:
-                print(
-                    "   ",
-                    [
-                        (
-                            r.starts[0].position,
-                            r.starts[0].position - self._route[r.keep - 1].position,
-                            r.plan.width,
-                            r.plan.roam * 1,
-                            r.starts[0].waived,
-                            o.end[0],
-                            (o.route or [o.start])[-1].position,
-                            int(_final_distance(o)),
-                        )
-                        for r, o in zip(batch, outcomes)
-                    ],
-                    self._frames_spent - s0,
-                    flush=True,
-                )
-            rescues = [pair for pair in zip(batch, outcomes, strict=True) if self._rejoins(pair[1])]
+            rescues = [pair for pair in zip(batch, outcomes, strict=True) if self._rejoins(pair[1], usual)]
             if rescues:
                 retry, outcome = min(rescues, key=lambda pair: (-_last(pair[1]).gains, _final_distance(pair[1])))
                 self._adopt(retry, outcome)
@@ -137,8 +110,13 @@ class _Search:
                 return outcome.end
         return None
 
-    def _rejoins(self, outcome: Outcome) -> bool:
-        usual = min(waypoint.distance for waypoint in self._route[-_USUAL_STEPS:])
+    def _follows_any_sample(self) -> bool:
+        """A log that is lost soon after each of several exact starts would use up any budget, as paddle games do."""
+        trials = (_Retry(0, [start], Plan(until=start.position + _TRIAL_FRAMES)) for start in self._track.samples)
+        return any(self._rejoins(self._attempt([trial])[0], usual=0.0) for trial in trials)
+
+    def _rejoins(self, outcome: Outcome, usual: float) -> bool:
+        """`usual` is the distance that earlier differences, such as the score's, leave for good."""
         near = _final_distance(outcome) <= usual + _REJOINED_SHARE * self._track.far
         return outcome.end == "finished" or (outcome.end == "arrived" and near)
 
@@ -190,7 +168,7 @@ class _Search:
         return suspects
 
     def _starts(self, keep: int) -> list[Waypoint]:
-        return self._first if keep == 1 else [self._route[keep - 1]]
+        return self._track.starts if keep == 1 else [self._route[keep - 1]]
 
     def _attempt(self, retries: list[_Retry]) -> list[Outcome]:
         jobs = [self._pool.submit(attempt, self._game, self._track_file, retry.starts, retry.plan) for retry in retries]

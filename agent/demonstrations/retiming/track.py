@@ -1,18 +1,20 @@
 """The original play as the search sees it: where it was at each frame, and how far a state is from there."""
 
+import pickle
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from ale_py import ALEInterface
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from agent.demonstrations.actions import nearest_columns
 from agent.demonstrations.episode import Actions
 from agent.emulator.atari import FRAME_SKIP
-from agent.emulator.games import ALE_ACTIONS, action_ids, power_on
+from agent.emulator.games import ALE_ACTIONS, NOOP, action_ids, power_on
 
 Ram: TypeAlias = NDArray[np.uint8]
 Costs: TypeAlias = NDArray[np.float32]
@@ -22,9 +24,24 @@ GRACE_FRAMES = 60
 
 RAM_BYTES = 128
 _PENALTY_SHARE = 0.02
+_SAMPLES = 4
 _NEAR_FRAMES = FRAME_SKIP - 1
 _SIZE_OF_DIFFERENCE = np.minimum(np.arange(256), 256 - np.arange(256))
 _TABLE_ROWS = np.arange(RAM_BYTES) * 256
+
+
+class Waypoint(NamedTuple):
+    """The state after a step."""
+
+    action: int
+    position: int
+    gains: int
+    losses: int
+    waived: int
+    """Rewards of the original that this route does without."""
+    distance: float
+    ram: Ram
+    console: bytes
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,10 @@ class Track:
 
     frames: int
     terminated: bool
+    starts: list[Waypoint]
+    """The true start after 0 to 3 idle frames, which set the phase of the agent's steps."""
+    samples: list[Waypoint]
+    """States spread over the original."""
     choices: Actions
     """The actions that the search may use."""
     actions: Actions
@@ -51,17 +72,26 @@ class Track:
     def trace(cls, game: str, log: Actions, choices: tuple[str, ...]) -> "Track":
         ale = power_on(game)
         ram, lives, rewards = np.empty((len(log) + 1, RAM_BYTES), np.uint8), [ale.lives()], [0]
+        starts = _idle_starts(ale)
         ale.getRAM(ram[0])
+        consoles = dict.fromkeys([len(log) * part // (_SAMPLES + 1) + 1 for part in range(1, _SAMPLES + 1)], b"")
         for position, action in enumerate(log.tolist(), 1):
             rewards.append(ale.act(ALE_ACTIONS[action]))
             lives.append(ale.lives())
             ale.getRAM(ram[position])
+            if position in consoles:
+                consoles[position] = ale.cloneState().serialize()
         gains, losses = np.maximum(rewards, 0).cumsum(), -np.minimum(rewards, 0).cumsum()
         ids = np.array(action_ids(choices), np.uint8)
         costs, place_bytes = _learn_costs(ram)
         return cls(
             frames=len(log),
             terminated=ale.game_over(),
+            starts=starts,
+            samples=[
+                Waypoint(NOOP, at, int(gains[at]), int(losses[at]), 0, 0.0, ram[at], console)
+                for at, console in consoles.items()
+            ],
             choices=ids,
             actions=np.pad(ids[nearest_columns(choices)[log]], (0, 4 * GRACE_FRAMES), "edge"),
             ram=np.pad(ram, ((0, 4 * GRACE_FRAMES), (0, 0)), "edge"),
@@ -75,12 +105,13 @@ class Track:
         )
 
     def save(self, path: Path) -> None:
-        np.savez(path, **{name: getattr(self, name) for name in self.__dataclass_fields__})
+        path.write_bytes(pickle.dumps(self))
 
-    @classmethod
-    def load(cls, path: Path) -> "Track":
-        with np.load(path) as arrays:
-            return cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+    @staticmethod
+    def load(path: Path) -> "Track":
+        """Only for the scratch files that `save` wrote."""
+        track: Track = pickle.loads(path.read_bytes())
+        return track
 
     def mismatch(self, ram: Ram, position: int) -> Costs:
         """The cost of each byte. Being off by less than a step cannot be helped, so it costs little."""
@@ -93,6 +124,15 @@ class Track:
         """The usual distance between two unrelated moments of the original."""
         pairs = np.random.default_rng(0).integers(self.frames, size=(256, 2))
         return float(np.median([self.mismatch(self.ram[one], other).sum() for one, other in pairs]))
+
+
+def _idle_starts(ale: ALEInterface) -> list[Waypoint]:
+    start, waypoints = ale.cloneState(), []
+    for noops in range(FRAME_SKIP):
+        waypoints.append(Waypoint(NOOP, noops, 0, 0, 0, 0.0, ale.getRAM(), ale.cloneState().serialize()))
+        ale.act(ALE_ACTIONS[NOOP])
+    ale.restoreState(start)
+    return waypoints
 
 
 def _learn_costs(ram: Ram) -> tuple[Costs, NDArray[np.int64]]:
