@@ -29,7 +29,7 @@ class ServerOptions:
     """Ask for the token on reads and predictions too."""
     max_queue: int = 8192
     """Stacks that may wait for inference. Past this, requests get 429."""
-    max_loaded: int = 24
+    max_loaded: int = 16
     """Versions kept in memory. The least recently used goes first."""
     idle_seconds: float = 600
     """Unload a version that is not live after this long without a request."""
