@@ -69,10 +69,13 @@ def bare_seconds(game: str, files: list[Path]) -> float:
 def measure_import(game: str, scores: dict[Path, float], demos: Path, scratch: Path) -> None:
     seconds, episodes = timed_import(game, list(scores), scratch / "logs", "--no-retime")
     right = sum(episode["score"] == score for episode, score in zip(episodes, scores.values(), strict=True))
-    speed = bare_seconds(game, list(scores)) / seconds
+    bare = bare_seconds(game, list(scores))
+    (scratch / "idle.csv").write_text("action\n0\n")
+    start_up, _ = timed_import(game, [scratch / "idle.csv"], scratch / "idle", "--actions", "full")
     first, second = (float(python("-c", OPEN, scratch / "logs")) for _ in range(2))
     print(f"{game}: {right} of {len(scores)} logs have the listed score")
-    print(f"  import {seconds:.1f} s, {speed:.0%} of one bare emulator's speed")
+    print(f"  import {seconds:.1f} s, {bare / seconds:.0%} of one bare emulator's speed")
+    print(f"  without the {start_up:.1f} s that a log of one frame takes, {bare / (seconds - start_up):.0%}")
     print(f"  first open {first:.1f} s, second {second:.2f} s, with imports")
     if game in DOWNLOADS and (demo := demos / "atari-reset" / DOWNLOADS[game].name).exists():
         seconds, (episode,) = timed_import(game, [demo], scratch / "demo", "--no-retime")

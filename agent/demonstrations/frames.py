@@ -1,6 +1,7 @@
 """The frame cache: every episode's frames, back to back in one file that readers map."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from pathlib import Path
@@ -112,3 +113,6 @@ def _write(path: Path, start: int, frames: Iterable[Frames]) -> None:
     with path.open("r+b") as file:
         file.seek(start * FRAME_BYTES)
         file.writelines(frame.tobytes() for frame in frames)
+        # After a power cut, a cache of the right size could otherwise hold black frames.
+        file.flush()
+        os.fsync(file.fileno())

@@ -62,6 +62,8 @@ def import_files(
         )
     if episodes or names != index.actions:
         index = store.put(game, episodes, names)
+    if retime_effort == 1 and any(episode.form == "sampled" for episode in episodes.values()):
+        tell("Sampled episodes can be learned from. --effort 2 searches longer, but seldom helps a paddle game.")
     if mapping := describe_mapping(index.action_counts(), names):
         tell(f"{mapping} To change the set: python -m agent.demos actions --help")
     return Imported([entry for entry in index.episodes if entry.key in episodes], index)
@@ -141,7 +143,7 @@ def _retimed(game: str, logs: dict[str, CheckedLog], actions: tuple[str, ...], e
             if episode.form == "sampled":
                 tell(
                     f"{episode.source}: re-timing followed {found.followed:.0%} of it and scored {found.score:g} of "
-                    f"{episode.score:g}. The original play is kept whole, sampled every fourth frame."
+                    f"{episode.score:g}, so the original play is kept whole, sampled every fourth frame."
                 )
             return episode
 

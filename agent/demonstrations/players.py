@@ -14,6 +14,10 @@ RIGHT, LEFT = action_ids(["RIGHT", "LEFT"])
 _TRAVEL = (0, 0, 3, 7, 12, 18, 21, 22, 23)
 _PUSH_FRAMES = 4
 _PATIENCE_STEPS = 60
+# While there is time to recover, a player sometimes pushes at random. A clone of flawless play is lost after its
+# first mistake, having never seen one mended.
+_SLIP_CHANCE = 0.2
+_RECOVERY_FRAMES = 16
 
 
 class Ball(NamedTuple):
@@ -38,6 +42,7 @@ class PaddlePlayer(ABC):
     sweet_spot: ClassVar[float]
     """Where on the paddle to meet the ball."""
     aim_spread: ClassVar[float]
+    """Pixels. Varied aim gives varied rallies, so that a clone cannot get by on remembering a few."""
     foresight: ClassVar[int]
     """Frames. A landing place further off is needless, and hard to learn from pixels."""
     dead_zone: ClassVar[float]
@@ -73,7 +78,9 @@ class PaddlePlayer(ABC):
             paddle = min(max(coasted + push * _travel(frames), low), high)
             return abs(paddle + self.sweet_spot - target) + slack * abs(push)
 
-        self._last_push = min((0, 1, -1), key=miss)
+        has_time = ball.frames_to_paddle is None or ball.frames_to_paddle > _RECOVERY_FRAMES
+        slips = has_time and self._random.random() < _SLIP_CHANCE
+        self._last_push = int(self._random.integers(-1, 2)) if slips else min((0, 1, -1), key=miss)
         return {0: NOOP, 1: self.forward, -1: RIGHT + LEFT - self.forward}[self._last_push]
 
 
@@ -85,8 +92,8 @@ class BreakoutPlayer(PaddlePlayer):
     paddle_limits = (55, 191)
     ball_limits = (57, 199)
     sweet_spot = 5.0
-    aim_spread = 1.5
-    foresight = 24
+    aim_spread = 6.0
+    foresight = 14
     dead_zone = 1.0
     rest_zone = 10.0
     line = 179

@@ -41,6 +41,8 @@ class Playback(NamedTuple):
 class _Mismatch(NamedTuple):
     frame: int
     problem: str
+    both_pay: bool = False
+    """The log and the emulator have a reward on this frame, but not the same one."""
 
 
 def play_frames(ale: ALEInterface, actions: Actions, expected: NDArray[np.float64] | None = None) -> Playback:
@@ -81,6 +83,11 @@ def check_log(game: str, log: Log) -> CheckedLog:
             f"{problem} The likely cause is frame skip, since it replays with each row held for {FRAME_SKIP} frames. "
             "Give each frame its own row."
         )
+    if result.both_pay:
+        raise AuxRewardError(
+            f"{problem} The likely cause is rewards that were clipped, scaled or changed. "
+            "Give the game's own, or leave them out."
+        )
     if matched := np.count_nonzero(np.nan_to_num(log.rewards[: result.frame])):
         raise AuxRewardError(
             f"{problem} The {matched} earlier rewards match, so the game and action set seem right. The likely cause "
@@ -114,9 +121,10 @@ class _Replayer:
         playback = play_frames(self._ale, actions, expected)
         played = len(playback.rewards)
         self.frames_played += played
-        if abs(playback.rewards[-1] - expected[played - 1]) > 0:
-            rewards = f"a reward of {expected[played - 1]:g} and the emulator gives {playback.rewards[-1]:g}"
-            return _Mismatch(played - 1, f"at frame {played - 1} the log has {rewards}")
+        paid, wanted = playback.rewards[-1], expected[played - 1]
+        if abs(paid - wanted) > 0:
+            rewards = f"a reward of {wanted:g} and the emulator gives {paid:g}"
+            return _Mismatch(played - 1, f"at frame {played - 1} the log has {rewards}", bool(paid and wanted))
         left_over, has_rewards = log.rewards[played:], not np.isnan(log.rewards).all()
         if np.nan_to_num(left_over).any() or (has_rewards and len(left_over) > _ROWS_AFTER_GAME_OVER):
             return _Mismatch(played - 1, f"the game is over at frame {played - 1}, and the log goes on")

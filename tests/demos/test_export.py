@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import imageio.v2 as imageio
 import minari
 import numpy as np
@@ -88,6 +90,18 @@ def test_a_video_has_every_frame(folder, tmp_path):
     with imageio.get_reader(tmp_path / "play.mp4") as video:
         assert video.count_frames() == Store(folder).index().episodes[0].noops + 50 * 4
         assert video.get_data(0).shape == (210, 160, 3)
+
+
+def test_pictures_can_be_filmed_but_have_no_action_log(tmp_path):
+    played, frames = play_game("breakout", 0, 0, 5)
+    Store(tmp_path).put(
+        "breakout", {"one": replace(played, form="pictures", pictures=pack_frames(frames))}, ACTION_NAMES
+    )
+    export(tmp_path, tmp_path / "play.mp4")
+    with imageio.get_reader(tmp_path / "play.mp4") as video:
+        assert video.count_frames() == 6 * 4
+    with pytest.raises(AuxRewardError, match="pictures only"):
+        export(tmp_path, tmp_path / "log.csv")
 
 
 @pytest.mark.parametrize(

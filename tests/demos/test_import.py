@@ -49,9 +49,19 @@ def test_a_changed_reward_is_reported_with_its_frame(rally, log, folder, monkeyp
     monkeypatch.setattr("agent.demonstrations.replay.MAX_NOOPS", 2)
     frame = np.flatnonzero(rally.rewards)[1]
     rally._replace(rewards=rally.rewards + 5 * (np.arange(len(rally.rewards)) == frame)).write(log)
-    with pytest.raises(AuxRewardError, match=f"at frame {frame} the log has a reward of 6 and the emulator gives 1"):
+    with pytest.raises(
+        AuxRewardError, match=f"at frame {frame} the log has a reward of 6 and the emulator gives 1.*clipped"
+    ):
         import_files([log], "breakout", folder)
     assert not folder.exists()
+
+
+def test_a_missing_row_is_not_blamed_on_the_game(rally, log, folder, monkeypatch):
+    monkeypatch.setattr("agent.demonstrations.replay.MAX_NOOPS", 2)
+    row = np.flatnonzero(rally.rewards)[1] - 1
+    rally._replace(actions=np.delete(rally.actions, row), rewards=np.delete(rally.rewards, row)).write(log)
+    with pytest.raises(AuxRewardError, match=f"at frame {row} .* earlier rewards match"):
+        import_files([log], "breakout", folder)
 
 
 def test_the_wrong_game_is_named_as_the_cause(log, folder):

@@ -18,7 +18,7 @@ from agent.demonstrations.importing import import_files
 from agent.demonstrations.readers.atari_head import read_atari_head
 from agent.demonstrations.readers.atari_reset import read_atari_reset
 from agent.emulator.atari import Atari
-from agent.emulator.games import ALE_ACTIONS, power_on
+from agent.emulator.games import ALE_ACTIONS, action_ids, power_on
 from auxreward.errors import AuxRewardError
 
 HEADER = "frame_id,episode_id,score,duration(ms),unclipped_reward,action,gaze_positions\n"
@@ -97,7 +97,7 @@ def test_an_atari_head_trial_gives_the_frames_of_the_emulator(tmp_path, screens,
     import_files([labels.with_suffix(".tar.bz2"), labels], "breakout", tmp_path / "demos")
     demos = load_demonstrations(tmp_path / "demos")
     (episode,) = demos.episodes
-    assert [demos.actions[column] for column in episode.actions] == ["FIRE", "RIGHT", "RIGHT", "LEFT", "NOOP", "LEFT", "NOOP"]
+    assert action_ids(demos.actions[column] for column in episode.actions) == [*STEPS, 0]
     assert episode.rewards.tolist() == [0, 0, 1, 0, 0, 0, 0]
     assert episode.ale_actions is None and episode.frame_actions is None
     assert np.abs(demos.frames[: len(frames)] - frames).max() <= 1
@@ -160,7 +160,7 @@ def test_a_minari_dataset_becomes_pictures(tmp_path, write_minari, frames, optio
     import_files([write_minari(**options)], "breakout", tmp_path / "demos")
     demos = load_demonstrations(tmp_path / "demos")
     (episode,) = demos.episodes
-    assert [demos.actions[column] for column in episode.actions] == ["FIRE", "RIGHT", "RIGHT", "LEFT", "NOOP", "LEFT"]
+    assert action_ids(demos.actions[column] for column in episode.actions) == STEPS
     assert (episode.rewards.tolist(), episode.terminated) == ([0, 0, 0, 0, 0, 7], True)
     assert episode.life_lost.tolist() == [False] * 5 + [True]
     assert np.abs(demos.frames - frames).mean() < tolerance

@@ -55,7 +55,7 @@ def test_where_actions_do_the_same_the_demonstrators_is_kept(play, tmp_path):
 def test_a_log_that_cannot_be_followed_is_kept_whole(play, tmp_path, capsys):
     # Steering on every frame puts the paddle in places that whole steps cannot.
     ale, actions = power_on("breakout"), [1]
-    while len(actions) < 1600:
+    while len(actions) < 1400:
         ale.act(ALE_ACTIONS[actions[-1]])
         ball, paddle = ale.getRAM()[[99, 72]].tolist()
         actions.append(3 if ball > paddle + 11 else 4 if ball < paddle + 1 else 0)
