@@ -19,9 +19,9 @@ from agent.demonstrations.pictures import unpack_frames
 from agent.demonstrations.readers.csv_log import STEP_COLUMN
 from agent.demonstrations.replay import play_frames
 from agent.demonstrations.store import Index, Store
-from agent.demonstrations.workers import in_parallel
 from agent.emulator.atari import FRAME_SKIP
 from agent.emulator.games import ACTION_NAMES, ALE_ACTIONS, action_ids, minimal_actions, power_on
+from agent.emulator.workers import in_parallel
 from auxreward.errors import AuxRewardError
 from auxreward.files import write_atomically
 from auxreward.manifest import STACK_SHAPE, Frames

@@ -11,9 +11,9 @@ import numpy as np
 from agent.demonstrations.episode import Episode
 from agent.demonstrations.pictures import FRAME_BYTES, frame_of, unpack_frames
 from agent.demonstrations.store import Entry, Index, Store
-from agent.demonstrations.workers import in_parallel
 from agent.emulator.atari import FRAME_SHAPE, FRAME_SKIP, Atari
 from agent.emulator.games import ALE_ACTIONS
+from agent.emulator.workers import in_parallel
 from auxreward.errors import AuxRewardError
 from auxreward.manifest import Frames
 from auxreward.terminal import progress_bar

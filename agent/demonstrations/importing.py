@@ -14,9 +14,9 @@ from agent.demonstrations.readers.formats import read_files
 from agent.demonstrations.replay import CheckedLog, check_log, replay_steps
 from agent.demonstrations.retiming.search import Retiming, retime
 from agent.demonstrations.store import Entry, Index, Store
-from agent.demonstrations.workers import core_count, in_parallel, process_pool
 from agent.emulator.atari import FRAME_SKIP
 from agent.emulator.games import resolve_game
+from agent.emulator.workers import core_count, in_parallel, process_pool
 from auxreward.errors import AuxRewardError
 from auxreward.terminal import progress_bar
 

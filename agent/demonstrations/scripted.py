@@ -12,9 +12,9 @@ from agent.demonstrations.episode import Episode
 from agent.demonstrations.frames import open_frames
 from agent.demonstrations.players import PLAYERS
 from agent.demonstrations.store import Entry, Store
-from agent.demonstrations.workers import in_parallel
 from agent.emulator.atari import MAX_NOOPS, Atari, Step
 from agent.emulator.games import FIRE, resolve_game
+from agent.emulator.workers import in_parallel
 from auxreward.errors import AuxRewardError
 from auxreward.manifest import Frames
 from auxreward.terminal import progress_bar

@@ -15,7 +15,7 @@ Policy: TypeAlias = Callable[[Frames], Values]
 
 EPSILON = 0.001
 STICKY = 0.25
-SIDE_BY_SIDE = 8
+_SIDE_BY_SIDE = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Episode:
 def play_episodes(policy: Policy, manifest: Manifest, plans: Sequence[EpisodePlan]) -> Iterator[Episode]:
     """Play several at a time, so that the policy works in batches. They are yielded as they end."""
     waiting = list(reversed(plans))
-    players = [_Player(manifest, waiting.pop()) for _ in range(min(SIDE_BY_SIDE, len(plans)))]
+    players = [_Player(manifest, waiting.pop()) for _ in range(min(_SIDE_BY_SIDE, len(plans)))]
     while players:
         if undecided := [player for player in players if player.greedy is None]:
             q_values = policy(np.stack([player.atari.stack for player in undecided]))

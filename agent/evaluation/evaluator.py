@@ -1,36 +1,30 @@
 """Evaluate an exported or served network on all cores."""
 
-import math
+import os
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
-from typing import TYPE_CHECKING
 
-from agent.demonstrations.workers import core_count, in_parallel
 from agent.emulator.atari import FRAME_SKIP, Atari
 from agent.emulator.video import check_video_path, write_video
-from agent.evaluation.episodes import SIDE_BY_SIDE, Episode, EpisodePlan, play_episodes
+from agent.emulator.workers import core_count, in_parallel
+from agent.evaluation.episodes import Episode, EpisodePlan, play_episodes
 from agent.evaluation.settings import EvaluateSettings
+from agent.evaluation.summary import Evaluation, mean_interval, store_evaluation
 from agent.learning.sources import LoadedModel, load_model_file, playable
 from auxreward import RewardClient
 from auxreward.catalog import ModelVersion
 from auxreward.manifest import Frames
 from auxreward.terminal import progress_bar
 
-if TYPE_CHECKING:
-    from agent.evaluation.summary import Evaluation
-
 _FRAMES_PER_SECOND = 60
 
 
-def evaluate(settings: EvaluateSettings) -> "Evaluation":
-    # SciPy takes a second to import, and the worker processes, which import this module, have no use for it.
-    from agent.evaluation.summary import Evaluation, mean_interval
-
+def evaluate(settings: EvaluateSettings) -> Evaluation:
     if settings.video:
         check_video_path(settings.video)
     model = _find_model(settings)
     plans = [EpisodePlan(settings.protocol, n, settings.seed, settings.max_frames) for n in range(settings.episodes)]
-    groups = min(len(plans), core_count() * math.ceil(len(plans) / SIDE_BY_SIDE / core_count()))
+    groups = min(len(plans), settings.processes or core_count())
     episodes: list[Episode] = []
     with progress_bar() as bar:
         task = bar.add_task("evaluate", total=len(plans), status="")
@@ -42,7 +36,7 @@ def evaluate(settings: EvaluateSettings) -> "Evaluation":
         typical = sorted(episodes, key=lambda episode: episode.score)[len(episodes) // 2]
         write_video(settings.video, _pictures(model.manifest.game, typical), fps=_FRAMES_PER_SECOND // FRAME_SKIP)
     scores = [episode.score for episode in episodes]
-    return Evaluation(
+    result = Evaluation(
         model=model.ref if isinstance(model, ModelVersion) else model.name,
         digest=model.digest,
         game=model.manifest.game,
@@ -57,6 +51,9 @@ def evaluate(settings: EvaluateSettings) -> "Evaluation":
         stalled=fmean(episode.stalled for episode in episodes),
         scores=scores,
     )
+    if settings.network and settings.network.is_dir() and os.access(settings.network, os.W_OK):
+        store_evaluation(settings.network, result)
+    return result
 
 
 def _find_model(settings: EvaluateSettings) -> LoadedModel | ModelVersion:

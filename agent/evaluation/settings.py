@@ -28,6 +28,8 @@ class EvaluateSettings(Settings):
     """Fixes the exploration and the sticky actions."""
     max_frames: Count = 108_000
     """Frames at which a game is cut off."""
+    processes: Count | None = None
+    """Processes that play. If left out, one for each core."""
     video: Path | None = None
     """Write the episode with the median score to this file, such as play.mp4."""
     json_output: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False

@@ -17,11 +17,13 @@ class Adam:
         self._squares = [torch.zeros_like(weight) for weight in self._weights]
         self._counts = [torch.zeros((), device=weight.device) for weight in self._weights]
 
-    def descend(self, loss: Tensor, learning_rate: float | Tensor) -> None:
+    def take_gradient(self, loss: Tensor) -> None:
         # The fused kernel pairs values by memory order; `backward` lays each gradient out as its weight is.
         for weight in self._weights:
             weight.grad = None
         torch.autograd.backward(loss)
+
+    def descend(self, learning_rate: float | Tensor) -> None:
         with torch.no_grad():
             adam(
                 self._weights,

@@ -1,21 +1,27 @@
 """Where and how the networks compute."""
 
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from agent.learning.cuda_graphs import CudaGraphs
 from agent.learning.distinct import find_distinct
 from agent.learning.fields import Device, Precision
 from agent.learning.network import Network, Pixels
 from auxreward.errors import AuxRewardError
 from auxreward.manifest import Frames, Values
 
+A = TypeVar("A")
+B = TypeVar("B")
+
 # A batch of 32 has too little work for more.
-_MOST_THREADS = 4
-_EAGER_CALLS = 3
+_MOST_THREADS = 8
+_CORES = torch.get_num_threads()
+_LARGE_BLOCK_BYTES = 31 << 20
 
 
 class Backend:
@@ -30,10 +36,14 @@ class Backend:
             precision = "bfloat16" if not self.on_gpu and torch.cpu._is_avx512_bf16_supported() else "float32"
         self.precision = precision
         self._dtype: torch.dtype = getattr(torch, precision)
-        self.threads = threads or min(torch.get_num_threads(), _MOST_THREADS)
-        # Adam's averages for silent units decay into denormals, on which a CPU is many times slower.
-        torch.set_flush_denormal(True)
-        torch.set_num_threads(self.threads)
+        self.threads = threads or min(_CORES, _MOST_THREADS)
+        # Two tasks on a core each get far more done than each operation split across both.
+        # CUDA graphs are recorded on one thread.
+        lanes = 1 if self.on_gpu else min(2, self.threads)
+        _set_up_thread(each := 1 if self.on_gpu else self.threads // lanes)
+        self._second_lane = ThreadPoolExecutor(1, initializer=_set_up_thread, initargs=(each,)) if lanes > 1 else None
+        # Freeing one large block teaches glibc to keep freed memory, which spares each update thousands of page faults.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
     def __str__(self) -> str:
         where = torch.cuda.get_device_name() if self.on_gpu else f"the CPU, {self.threads} threads"
@@ -52,42 +62,25 @@ class Backend:
         # The quickest way to channels-last on a CPU.
         return torch.stack(stacks.unbind(1), dim=-1).to(self._dtype).permute(0, 3, 1, 2)
 
-    def bind(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """Make a function of tensors take arrays. On a GPU the call returns before its result is ready."""
+    def side_by_side(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+        """Run two tasks of which neither writes what the other reads."""
+        if self._second_lane is None:
+            return first(), second()
+        other = self._second_lane.submit(second)
+        return first(), other.result()
+
+    def bind(self, function: Callable[..., A]) -> Callable[..., A]:
+        """Make a function of tensors take arrays too. On a GPU the call returns before its result is ready."""
         if self.on_gpu:
-            return _CudaGraphs(function)
-        return lambda *arrays: function(*map(torch.from_numpy, arrays))
+            return CudaGraphs(function)
+        return lambda *arrays: function(*map(torch.as_tensor, arrays))
 
     def predictor(self, network: Network) -> Callable[[Frames], Values]:
         forward = self.bind(torch.no_grad()(lambda stacks: network(self.pixels(stacks))))
         return lambda stacks: forward(stacks).cpu().numpy()
 
 
-class _CudaGraphs:
-    """Replays a function as one CUDA graph per batch size: launching its kernels one by one takes most of the time."""
-
-    def __init__(self, function: Callable[..., Tensor]) -> None:
-        self._function = function
-        self._inputs: dict[int, list[Tensor]] = {}
-        self._calls: dict[int, int] = {}
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-
-    def __call__(self, *arrays: NDArray[Any]) -> Tensor:
-        size = len(arrays[0])
-        pinned = [torch.from_numpy(array).pin_memory() for array in arrays]
-        if size not in self._inputs:
-            self._inputs[size] = [torch.empty_like(tensor, device="cuda") for tensor in pinned]
-        inputs = self._inputs[size]
-        for on_gpu, on_host in zip(inputs, pinned, strict=True):
-            on_gpu.copy_(on_host, non_blocking=True)
-        if size not in self._graphs:
-            # Libraries set themselves up in the first calls, which a graph cannot record.
-            self._calls[size] = self._calls.get(size, 0) + 1
-            if self._calls[size] <= _EAGER_CALLS:
-                return self._function(*inputs)
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
-                self._graphs[size] = graph, self._function(*inputs)
-        graph, output = self._graphs[size]
-        graph.replay()
-        return output.clone()
+def _set_up_thread(torch_threads: int) -> None:
+    # Adam's averages for silent units decay into denormals, on which a CPU is many times slower.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(torch_threads)

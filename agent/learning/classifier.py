@@ -51,7 +51,8 @@ class Classifier:
 
     def _descend_on(self, stacks: Tensor, actions: Tensor, learning_rate: Tensor) -> Tensor:
         loss = losses.cross_entropy(self.network(self._backend.pixels(stacks)), actions).mean()
-        self._adam.descend(loss, learning_rate)
+        self._adam.take_gradient(loss)
+        self._adam.descend(learning_rate)
         return loss.detach()
 
     def _tensors(self) -> dict[str, Tensor]:

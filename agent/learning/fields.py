@@ -23,7 +23,7 @@ BatchSize: TypeAlias = Annotated[int, Field(gt=0, le=4096)]
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, /, **values: Any) -> None:
         with named_mistakes():
             super().__init__(**values)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from agent.learning import losses
 from agent.learning.adam import Adam
 from agent.learning.backend import Backend
-from agent.learning.batches import Drawn, Sampler
+from agent.learning.batches import Batch, Sampler
 from agent.learning.methods import Learning
 from agent.learning.network import Network
 from agent.learning.state import DivergedError, State, restore_tensors, tensor_state
@@ -27,7 +27,10 @@ class UpdateReport(NamedTuple):
 
 
 class Learner:
-    """`update` starts an update and `finish` takes in the results, so that a GPU can work in between."""
+    """The next batch and its targets are made beside this batch's gradient, which keeps two cores evenly busy.
+
+    `update` starts an update and `finish` takes in the results, so that a GPU can work in between.
+    """
 
     def __init__(
         self, network: Network, sampler: Sampler, settings: Learning, backend: Backend, *, zero_one_reward: bool = False
@@ -42,12 +45,20 @@ class Learner:
         self._backend = backend
         self._zero_one_reward = zero_one_reward
         self._adam = Adam(self.online, epsilon=settings.adam_epsilon, l2=settings.l2)
-        self._descend = backend.bind(self._descend_on)
-        self._unfinished: list[tuple[Drawn, Tensor]] = []
+        self._targets = backend.bind(self._targets_of)
+        self._gradient = backend.bind(self._gradient_of)
+        self._descend = backend.bind(lambda: self._adam.descend(settings.learning_rate))
+        self._next: tuple[Batch, Tensor] | None = None
+        self._unfinished: list[tuple[Batch, Tensor]] = []
 
     def update(self, rule: RewardRule) -> None:
-        batch, drawn = self.sampler.draw(rule, self.updates)
-        self._unfinished.append((drawn, self._descend(*batch)))
+        batch, targets = self._next or self._prepare(rule)
+        rows, self._next = self._backend.side_by_side(
+            lambda: self._gradient(batch.stacks, batch.actions, batch.demonstrated, batch.weights, targets),
+            lambda: self._prepare(rule),
+        )
+        self._descend()
+        self._unfinished.append((batch, rows))
         self.updates += 1
         if self.updates % self._settings.target_every == 0:
             self._move_towards_online(self._target, 1.0)
@@ -58,32 +69,35 @@ class Learner:
 
     def finish(self) -> list[UpdateReport]:
         reports = []
-        for drawn, on_device in self._unfinished:
+        for batch, on_device in self._unfinished:
             rows = on_device.cpu().numpy()
             if not np.isfinite(rows).all():
                 raise DivergedError
-            self.sampler.prioritize(drawn, rows[UpdateReport._fields.index("td_error")])
+            self.sampler.prioritize(batch, rows[UpdateReport._fields.index("td_error")])
             reports.append(UpdateReport(*rows.mean(axis=1).tolist()))
         self._unfinished.clear()
         return reports
 
-    def _descend_on(
-        self,
-        stacks: Tensor,
-        a_tm1: Tensor,
-        demonstrated: Tensor,
-        next_stacks: Tensor,
-        reward_t: Tensor,
-        discount_t: Tensor,
-        weights: Tensor,
+    def drop_next_batch(self) -> None:
+        """For when the replay's rewards have changed since it was drawn."""
+        self._next = None
+
+    def _prepare(self, rule: RewardRule) -> tuple[Batch, Tensor]:
+        batch, outlook = self.sampler.draw(rule, self.updates)
+        return batch, self._targets(*outlook)
+
+    @torch.no_grad()
+    def _targets_of(self, stacks_t: Tensor, reward_t: Tensor, discount_t: Tensor) -> Tensor:
+        pixels_t = self._backend.pixels(stacks_t.flatten(0, 1))
+        selector, value = (network(pixels_t).unflatten(0, reward_t.shape) for network in (self.online, self._target))
+        return losses.double_q_target(reward_t, discount_t, selector, value)
+
+    def _gradient_of(
+        self, stacks_tm1: Tensor, a_tm1: Tensor, demonstrated: Tensor, weights: Tensor, targets: Tensor
     ) -> Tensor:
-        """One gradient step. Returns a row for each field of `UpdateReport`, with a value for each transition."""
+        """Returns a row for each field of `UpdateReport`, with a value for each transition."""
         settings = self._settings
-        with torch.no_grad():
-            pixels_t = self._backend.pixels(next_stacks.flatten(0, 1))
-            selector, value = (net(pixels_t).unflatten(0, reward_t.shape) for net in (self.online, self._target))
-            targets = losses.double_q_target(reward_t, discount_t, selector, value)
-        q_tm1 = self.online(self._backend.pixels(stacks))
+        q_tm1 = self.online(self._backend.pixels(stacks_tm1))
         if self._zero_one_reward:
             errors = losses.zero_one_errors(q_tm1, a_tm1, targets[:, 0])
             loss, size = losses.huber(errors).mean(1), errors.abs().mean(1)
@@ -92,7 +106,7 @@ class Learner:
             loss, size = losses.huber(errors).sum(1), errors[:, 0].abs()
         if settings.margin_weight:
             loss = loss + settings.margin_weight * demonstrated * losses.large_margin(q_tm1, a_tm1, settings.margin)
-        self._adam.descend((weights * loss).mean(), settings.learning_rate)
+        self._adam.take_gradient((weights * loss).mean())
         return torch.stack([loss, size, q_tm1.amax(1), demonstrated.float()]).detach()
 
     @torch.no_grad()
@@ -105,9 +119,16 @@ class Learner:
         return dict(networks.named_parameters()) | self._adam.tensors()
 
     def get_state(self) -> State:
-        return {"updates": self.updates, "tensors": tensor_state(self._tensors()), "sampler": self.sampler.get_state()}
+        return {
+            "updates": self.updates,
+            "tensors": tensor_state(self._tensors()),
+            "sampler": self.sampler.get_state(),
+            "next": self._next and {"batch": self._next[0]._asdict(), "targets": self._next[1].cpu().numpy()},
+        }
 
     def set_state(self, state: State) -> None:
         self.updates = state["updates"]
         restore_tensors(self._tensors(), state["tensors"])
         self.sampler.set_state(state["sampler"])
+        if saved := state["next"]:
+            self._next = Batch(**saved["batch"]), torch.from_numpy(saved["targets"]).to(self._backend.device)

@@ -10,6 +10,7 @@ from agent.learning.distinct import DistinctWindows, convolve_distinct
 
 PIXEL_SCALE = 1 / 255
 HIDDEN_UNITS = 512
+_MOTION_GAIN = 10
 
 Pixels: TypeAlias = Tensor | DistinctWindows
 """Frame stacks with values from 0 to 255, as `Backend.pixels` prepares them."""
@@ -29,6 +30,9 @@ class Network(nn.Module):
             self.value = nn.Linear(HIDDEN_UNITS, 1)
         for weight in (self.conv1.weight, self.conv2.weight, self.conv3.weight, self.hidden.weight):
             nn.init.kaiming_uniform_(weight, nonlinearity="relu")
+        # What moves is a few faint pixels. Filters that start out sensitive to change find it in far fewer updates.
+        with torch.no_grad():
+            self.conv1.weight.add_(self.conv1.weight - self.conv1.weight.mean(1, keepdim=True), alpha=_MOTION_GAIN)
 
     @property
     def convolutions(self) -> tuple[nn.Conv2d, ...]:

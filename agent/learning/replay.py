@@ -73,6 +73,10 @@ class OnlineReplay(Replay):
         self.table.ready[slots] = True
         self.tree.set(slots, self._highest)
 
+    def overwritten(self, slots: Slots, *, since: int) -> NDArray[np.bool_]:
+        """Which slots have been taken again since `written` stood at `since`."""
+        return (slots - since) % len(self.table.frames) < self.written - since
+
     def _take_slot(self, frame: Frames) -> int:
         table = self.table
         slot = self.written % len(table.frames)

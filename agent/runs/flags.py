@@ -49,7 +49,9 @@ def parse_flags(kind: type[Model], arguments: Sequence[str] | None = None, *, pr
     fields: dict[str, Any] = {name: kind.model_fields[name].rebuild_annotation() for name in defaults}
     with named_mistakes():
         typed = dict(create_model("Defaults", **fields)(**defaults))
-    return tyro.cli(kind, args=arguments, default=kind.model_construct(**typed), prog=program)
+    return tyro.cli(
+        kind, args=arguments, default=kind.model_construct(**typed) if typed else tyro.MISSING_NONPROP, prog=program
+    )
 
 
 def read_toml(path: Path) -> dict[str, Any]:

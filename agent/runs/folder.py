@@ -5,7 +5,7 @@ import secrets
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from agent.runs.flags import flag
 from agent.runs.record import RECORD_FILE, RunRecord, read_record
-from agent.runs.settings import RunSettings
+from agent.runs.settings import InteractSettings, PretrainSettings, RunSettings
 from auxreward.errors import AuxRewardError
 from auxreward.files import write_atomically
 
@@ -62,12 +62,7 @@ def earlier_run(settings: RunSettings) -> RunRecord | None:
 def open_run(settings: RunSettings, inputs: dict[str, Any]) -> Iterator[RunFolder]:
     earlier_run(settings)
     path = settings.out or new_folder(f"{inputs['game']}-{settings.command}")
-    path.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-        try:
-            held.enter_context(FileLock(path / _LOCK_FILE, timeout=0))
-        except Timeout:
-            raise AuxRewardError(f"another process is writing the run in {path}.") from None
+    with held(path):
         # Again under the lock, since another process may have begun and ended a run in between.
         earlier = earlier_run(settings)
         for name, then in earlier.inputs.items() if earlier else ():
@@ -80,8 +75,35 @@ def open_run(settings: RunSettings, inputs: dict[str, Any]) -> Iterator[RunFolde
             inputs=inputs,
             packages=earlier.packages if earlier else packages,
         )
+        if (
+            earlier
+            and (length := _MAY_GROW.get(settings.command))
+            and earlier.settings[length] < record.settings[length]
+        ):
+            # Kept under its own name, so that q.onnx always stands for a run that has ended.
+            with suppress(FileNotFoundError):
+                (path / "q.onnx").replace(path / f"q-{earlier.settings[length]}.onnx")
         write_atomically(path / RECORD_FILE, record.model_dump_json(indent=2).encode())
         yield RunFolder(path, settings.command, resumed=earlier is not None)
+
+
+def is_finished(settings: PretrainSettings | InteractSettings) -> bool:
+    """Whether the folder holds this run, to its end."""
+    earlier, length = earlier_run(settings), _MAY_GROW[settings.command]
+    if settings.out is None or earlier is None:
+        return False
+    return earlier.settings[length] == getattr(settings, length) and (settings.out / "q.onnx").exists()
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK_FILE, timeout=0).acquire()
+    except Timeout:
+        raise AuxRewardError(f"another process is writing to {folder}.") from None
+    with lock:
+        yield
 
 
 def require_empty(folder: Path) -> None:

@@ -19,6 +19,9 @@ from agent.runs.q_training import QTraining
 from agent.runs.settings import PretrainSettings
 from auxreward.manifest import Manifest
 
+# A GPU works on one batch while the next is drawn, if priorities may lag by a few updates.
+_UPDATES_PER_PIECE = 5
+
 
 def pretrain(settings: PretrainSettings) -> Path:
     """Returns the exported network's path."""
@@ -57,10 +60,12 @@ class _PhaseOne(QTraining):
         self, learner: Learner, backend: Backend, manifest: Manifest, run: RunFolder, settings: PretrainSettings
     ) -> None:
         super().__init__(learner, backend, manifest, run, settings)
+        self._total = settings.updates
         # The centred reward is 0 for the demonstrator's own action, so guided's demonstrations need no service.
         self._rewards = RewardMix("none" if settings.zero_one_reward else settings.game_reward)
 
     def advance(self, stop: Event) -> None:
-        self.learner.update(self._rewards)
+        for _ in range(min(_UPDATES_PER_PIECE - self.step % _UPDATES_PER_PIECE, self._total - self.step)):
+            self.learner.update(self._rewards)
         self.finish_updates()
         self.step = self.updates

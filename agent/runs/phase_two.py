@@ -91,8 +91,11 @@ class _PhaseTwo(QTraining):
         """One step in each game. The updates and the reward request start first, to run beside the emulators."""
         settings = self._settings
         rewards = RewardMix.at_step(settings, self.step)
-        for slots in self.feed.collect(self.step, stop) if self.feed else ():
-            self._tally_rewards(slots, rewards)
+        if self.feed:
+            if self.feed.take_swap(self.step, stop):
+                self.learner.drop_next_batch()
+            for slots in self.feed.collect(self.step, stop):
+                self._tally_rewards(slots, rewards)
 
         count = min(settings.envs, settings.steps - self.step)
         greedy = self._q_values(self._actors.stacks()).argmax(axis=1)[:count]

@@ -58,11 +58,15 @@ class RewardFeed:
             self._requests.append(self._send(self._unsent, self.version, step + REWARD_LAG_STEPS))
             self._unsent = self._unsent[:0]
 
+    def take_swap(self, step: int, stop: Event) -> bool:
+        """Say if the alias has moved, and follow it if told to. Returns whether the replay's values changed."""
+        self._watch_alias(step)
+        if swapped := self._settings.follow and self._alias.digest != self.version.digest:
+            self._rescore(self._alias, stop)
+        return swapped
+
     def collect(self, step: int, stop: Event) -> list[Slots]:
         """Release the steps whose rewards are due, waiting for them if need be, and return their slots."""
-        self._watch_alias(step)
-        if self._settings.follow and self._alias.digest != self.version.digest:
-            self._rescore(self._alias, stop)
         due = [request for request in self._requests if request.due_step <= step]
         # All are waited for before any is taken in, so that a stop here leaves nothing half done.
         for request, values in [(request, self._wait(request, stop)) for request in due]:

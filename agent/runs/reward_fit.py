@@ -1,13 +1,12 @@
 """Fit the reward function twice, side by side: without the held-out play to score it, and with it to export."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
-import torch
 
 from agent.learning.backend import Backend
 from agent.learning.classifier import Classifier
@@ -24,6 +23,7 @@ from auxreward.files import write_atomically
 from auxreward.manifest import Manifest
 
 _UPDATES_PER_PIECE = 25
+_WARM_UP_SHARE = 0.05
 
 
 def fit_reward(settings: FitRewardSettings) -> Path:
@@ -36,14 +36,9 @@ def fit_reward(settings: FitRewardSettings) -> Path:
         Classifier(table, slots, backend, batch_size=settings.batch_size, shift=settings.shift, seed=settings.seed)
         for slots in (split.train, np.concatenate([split.train, split.test]))
     )
-    # Two fits on a core each do more than each in turn on both. CUDA graphs are recorded on one thread.
-    workers = 1 if backend.on_gpu else min(2, backend.threads)
-    with (
-        open_run(settings, demonstration_inputs(demos)) as run,
-        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(backend.threads // workers,)) as pool,
-    ):
+    with open_run(settings, demonstration_inputs(demos)) as run:
         print(f"Fitting the {demos.game} reward on {backend}, in {run.path}.", flush=True)
-        job = _RewardFit({"loss": final, "held_out_fit_loss": held_out}, settings, pool)
+        job = _RewardFit({"loss": final, "held_out_fit_loss": held_out}, settings, backend)
         drive(
             job, run, total=settings.updates, log_every=settings.log_every, checkpoint_every=settings.checkpoint_every
         )
@@ -58,20 +53,25 @@ def fit_reward(settings: FitRewardSettings) -> Path:
     return model_path
 
 
+def _schedule(progress: float) -> float:
+    # Full-sized first steps can silence most units for good.
+    return min(1.0, progress / _WARM_UP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
+
+
 class _RewardFit(Job):
-    def __init__(self, fits: dict[str, Classifier], settings: FitRewardSettings, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, fits: dict[str, Classifier], settings: FitRewardSettings, backend: Backend) -> None:
         self.step = self.updates = 0
         self._fits = fits
         self._settings = settings
-        self._pool = pool
+        self._backend = backend
         self._tally = Tally()
 
     def advance(self, stop: Event) -> None:
         settings = self._settings
         piece = math.gcd(_UPDATES_PER_PIECE, settings.log_every, settings.checkpoint_every)
         updates = range(self.step, min(self.step + piece, settings.updates))
-        rates = [settings.learning_rate * (1 + math.cos(math.pi * n / settings.updates)) / 2 for n in updates]
-        losses = self._pool.map(lambda fit: fit.update(rates), self._fits.values())
+        rates = [settings.learning_rate * _schedule((n + 0.5) / settings.updates) for n in updates]
+        losses = self._backend.side_by_side(*(partial(fit.update, rates) for fit in self._fits.values()))
         self._tally.add(**dict(zip(self._fits, losses, strict=True)))
         self.step = self.updates = updates.stop
 

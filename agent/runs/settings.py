@@ -29,7 +29,7 @@ class RunSettings(Settings):
     precision: Precision = "auto"
     """auto takes bfloat16 on a CPU that has it."""
     threads: Count | None = None
-    """CPU threads. If left out, one for each core, up to 4."""
+    """CPU threads. If left out, one for each core, up to 8."""
     log_every: Count = 1_000
     """Steps between lines of metrics.jsonl."""
 
@@ -67,8 +67,8 @@ class FitRewardSettings(OfflineSettings):
     """Updates for each of the two fits: one without the held-out play, and one with everything."""
     batch_size: BatchSize = 32
     """Steps in each update."""
-    learning_rate: Positive = 3e-4
-    """Adam's step size at the start. It falls to 0 along a cosine."""
+    learning_rate: Positive = 1e-3
+    """Adam's largest step size. It rises over the first twentieth of the updates, and falls to 0 along a cosine."""
     shift: Shift = 2
     """Move each batch's pictures at random by up to this many pixels."""
 

@@ -40,7 +40,7 @@ def choose_start(settings: InteractSettings, earlier: RunRecord | None) -> Start
         init_inputs = {key: recorded[key] for key in ("init", "init_digest")}
         games["the run"] = recorded["game"]
     else:
-        if (source := recorded.get("init") or settings.init or _served_network(settings, games)) != "none":
+        if (source := recorded.get("init") or settings.init or served_network(settings, games)) != "none":
             init = load_model(source, settings.reward_url, "q")
             manifests[init.name], games[init.name] = init.manifest, init.manifest.game
         init_inputs = {"init": init.name if init else "none", "init_digest": init.digest if init else None}
@@ -95,7 +95,7 @@ def _reward_version(settings: InteractSettings, recorded: dict[str, Any]) -> Mod
         return client.resolve(settings.reward_model, "reward")
 
 
-def _served_network(settings: InteractSettings, games: dict[str, str]) -> str:
+def served_network(settings: InteractSettings, games: dict[str, str]) -> str:
     if settings.method == "pddqn":
         return "none"
     advice = f"--init RUN, from python -m agent.pretrain --method {settings.method}, or --init none for random weights"

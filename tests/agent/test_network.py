@@ -54,7 +54,8 @@ def test_adam_moves_the_weights_as_torchs_own_does():
         torch.optim.Adam(theirs.parameters(), 1e-3, eps=1e-3, weight_decay=0.01),
     )
     for _ in range(3):
-        adam.descend(ours(backend.pixels(stacks)).square().mean(), 1e-3)
+        adam.take_gradient(ours(backend.pixels(stacks)).square().mean())
+        adam.descend(1e-3)
         reference.zero_grad()
         theirs(stacks.float()).square().mean().backward()
         reference.step()

@@ -96,6 +96,17 @@ def test_a_late_error_does_not_revive_an_overwritten_slot():
     assert replay.tree.weights[[0, 10]].tolist() == [0.0, 2.0]
 
 
+def test_a_late_error_does_not_reach_the_step_that_took_its_slot():
+    replay, episodes = play(30, 1, 0, [(0.0, "")] * 29)
+    sampler = Sampler(Learning(batch_size=29), None, replay, None, seed=0)
+    batch, _ = sampler.draw(RULE, updates=0)
+    step = Step(picture(0), 0.0, False, False, False)
+    replay.add_step(replay.add_step(episodes[0][-1].slot, 0, step), 0, step)
+    replay.release(np.array([29, 0]), 0.0)
+    sampler.prioritize(batch, np.full(29, 7.5, np.float32))
+    assert replay.tree.weights.tolist() == [1.0] + [0.0] * 4 + [8.0] * 24 + [1.0]
+
+
 def test_new_steps_get_the_highest_priority_so_far():
     replay, episodes = play(30, 1, 1, [(0.0, "")] * 5)
     replay.prioritize(np.array([0]), np.array([2.5]))
@@ -122,11 +133,11 @@ def test_priorities_set_the_odds_and_importance_weights_undo_them():
 def test_demonstrations_keep_their_share_after_the_ring_has_turned_many_times():
     own, _ = play(30, 2, 0, [(0.0, "")] * 300)
     sampler = Sampler(Learning(shift=0, n_step=2, one_step_loss=True), demonstration_replay(), own, 0.25, seed=0)
-    batch, _ = sampler.draw(RewardMix("clip"), updates=0)
+    batch, outlook = sampler.draw(RewardMix("clip"), updates=0)
     assert numbers_in(batch.stacks[batch.demonstrated][:, -1]) == [1000] * 4 + [1001] * 4
-    assert batch.returns[0].tolist() == pytest.approx([0.0, 0.99])
-    assert batch.discounts[0].tolist() == pytest.approx([0.99, 0.0])
-    assert numbers_in(batch.next_stacks[0, :, -1]) == [1001, 1002]
+    assert outlook.returns[0].tolist() == pytest.approx([0.0, 0.99])
+    assert outlook.discounts[0].tolist() == pytest.approx([0.99, 0.0])
+    assert numbers_in(outlook.stacks[0, :, -1]) == [1001, 1002]
 
 
 def test_a_transition_takes_less_than_seven_and_a_half_kilobytes():
@@ -140,11 +151,9 @@ def test_rewards_are_mixed_as_each_method_says():
     assert RewardMix("log")(game, served, actions).tolist() == pytest.approx([np.log(8), -np.log(4)])
 
 
-def test_shifts_move_every_frame_of_a_stack_alike_and_reach_each_offset():
-    stacks = np.zeros((2, 4, 84, 84), np.uint8)
-    stacks[:, :, 40, 50] = 1
-    random, offsets = np.random.default_rng(0), set()
-    for _ in range(100):
-        (place,) = {(row, column) for _, _, row, column in np.argwhere(random_shift(stacks, 1, random)).tolist()}
-        offsets.add(place)
-    assert offsets == set(itertools.product((39, 40, 41), (49, 50, 51)))
+def test_a_shift_is_a_crop_of_the_padded_batch_and_every_offset_occurs():
+    random = np.random.default_rng(0)
+    stacks = random.integers(256, size=(2, 4, 84, 84), dtype=np.uint8)
+    padded = np.pad(stacks, [(0, 0), (0, 0), (2, 2), (2, 2)], mode="edge")
+    crops = {padded[..., top : top + 84, left : left + 84].tobytes() for top in range(5) for left in range(5)}
+    assert {random_shift(stacks, 2, random).tobytes() for _ in range(300)} == crops

@@ -23,7 +23,7 @@ def process_pool(size: int) -> Iterator[Executor]:
     # Unlike the standard pool, loky neither forks a threaded parent nor runs the caller's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(size, initializer=_serve_parent_only)
+    pool = ProcessPoolExecutor(size, initializer=serve_parent_only)
     try:
         yield pool
     finally:
@@ -49,7 +49,7 @@ def in_parallel(
             yield pending.popleft().result()
 
 
-def _serve_parent_only() -> None:
+def serve_parent_only() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
     import os
     import signal

@@ -1,0 +1,157 @@
+"""Sweeps as real processes, locally and on two Ray nodes."""
+
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from agent.runs.flags import read_toml
+from agent.sweeps.plan import plan_trials
+from agent.sweeps.spec import SweepSpec
+from auxreward import RewardClient
+from auxreward.errors import AuxRewardError
+from auxreward.launch import local_server
+from tests.agent.support import finish, metrics, start, wait_for_step, wait_until, write_model
+
+
+def write_sweep(folder, url, demos, top="", game=""):
+    (folder / "sweep.toml").write_text(
+        f"out = '{folder / 'out'}'\nreward-url = '{url}'\n{top}\n[games.Breakout]\ndemos = '{demos}'\n{game}\n"
+        "[pretrain]\nupdates = 5\nbatch_size = 4\n"
+        "[interact]\nsteps = 1000\nenvs = 2\nlearning_starts = 100\nupdate_every = 16\nbatch_size = 4\n"
+        "replay_size = 1000\nlog_every = 100\ncheckpoint_every = 100\n"
+        "[evaluate]\nprotocols = ['sticky']\nepisodes = 1\nmax_frames = 200\n"
+    )
+    return folder / "sweep.toml"
+
+
+def plan(file):
+    spec = SweepSpec(**read_toml(file))
+    spec.out.mkdir(exist_ok=True)
+    return plan_trials(spec)
+
+
+def test_a_sweep_is_the_product_of_its_axes_and_keeps_its_first_pins(models, demos, tmp_path):
+    with local_server(tmp_path / "store", "--preload", str(models)) as server:
+        client = RewardClient(server.url, token=server.token)
+        second, third = (client.push(write_model(tmp_path / "m.onnx", "reward", seed=n), "breakout") for n in (1, 2))
+        top = "methods = ['guided', 'paper', 'pddqn', 'plain']\nseeds = [0, 5]\n"
+        top += "variants.plain = {method = 'guided', interact = {aux = 'none'}}"
+        file = write_sweep(tmp_path, server.url, demos, top, f"reward_models = ['breakout', '{second.ref}']")
+        trials = plan(file)
+        client.promote(third)
+        assert plan(file) == trials
+    assert [trial.folder.relative_to(tmp_path / "out" / "breakout").as_posix() for trial in trials[6:]] == [
+        "guided/breakout@1-seed-5",
+        "guided/breakout@2-seed-5",
+        "paper/breakout@1-seed-5",
+        "paper/breakout@2-seed-5",
+        "pddqn/seed-5",
+        "plain/seed-5",
+    ]
+    assert [trial.pretrain and trial.pretrain.trunk for trial in trials[:5]] == [
+        "breakout@1",
+        "breakout@2",
+        *[None] * 3,
+    ]
+    assert trials[2].pretrain == trials[3].pretrain
+
+
+@pytest.mark.parametrize(
+    ("top", "game", "message"),
+    [
+        ("methods = ['ppo']", "", "unknown method 'ppo'"),
+        ("sedes = [1]", "", "sedes"),
+        ("", "interact.stpes = 5", "Did you mean steps"),
+        ("", "interact.seed = 5", "the sweep sets it"),
+        ("variants.'../up'.method = 'paper'", "", "pattern"),
+    ],
+)
+def test_a_mistaken_sweep_is_refused_before_any_trial(service, demos, tmp_path, top, game, message):
+    with pytest.raises(AuxRewardError, match=message):
+        plan(write_sweep(tmp_path, service.url, demos, top, game))
+
+
+def test_a_local_sweep_resumes_what_was_interrupted_and_skips_what_is_done(service, demos, tmp_path):
+    file = write_sweep(tmp_path, service.url, demos, "seeds = [0, 1]")
+    run = tmp_path / "out" / "breakout" / "guided" / "breakout@1-seed-0"
+    process = start("sweep", file, "--workers", 1)
+    wait_for_step(run, 200, process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    finish(process, succeeds=False)
+    assert not psutil.wait_procs(children, timeout=5)[1]
+    assert "[2/2]" in finish(start("sweep", file))
+    assert any("resumed_from" in line for line in metrics(run))
+    written = (run / "q.onnx").stat().st_mtime_ns
+    assert "2 are done" in finish(start("sweep", file))
+    assert (run / "q.onnx").stat().st_mtime_ns == written
+
+
+@pytest.fixture
+def cluster(tmp_path, tmp_path_factory):
+    """Two nodes of one CPU each, kept to this machine."""
+    pytest.importorskip("ray")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    # Without this file Ray asks the clouds' metadata services where it runs, even with usage reporting off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    environment = os.environ | {
+        "HOME": str(tmp_path),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "http_proxy": "http://127.0.0.1:9",
+        "no_proxy": "127.0.0.1,localhost",
+    }
+    node = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
+    node += ["--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
+    nodes = []
+
+    def end(process):
+        family = [process, *process.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        psutil.wait_procs(family, timeout=10)
+
+    with ExitStack() as stack:
+        for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
+            process = psutil.Popen(
+                node + role, env=environment | {"PYTHONUNBUFFERED": "1"}, stdout=subprocess.PIPE, text=True
+            )
+            stack.callback(end, process)
+            assert any("--block" in line for line in process.stdout)
+            nodes.append(process)
+        yield f"127.0.0.1:{port}", environment, nodes
+
+
+def test_on_ray_a_trial_whose_worker_is_killed_resumes(cluster, service, demos, tmp_path):
+    address, environment, nodes = cluster
+    file = write_sweep(tmp_path, service.url, demos, "seeds = [0, 1]")
+    runs = [tmp_path / "out" / "breakout" / "guided" / f"breakout@1-seed-{seed}" for seed in (0, 1)]
+    process = start("sweep", file, "--ray-address", address, env=environment)
+
+    def workers(node):
+        return [child for child in node.children(recursive=True) if "run_trial" in " ".join(child.cmdline())]
+
+    wait_until(lambda: all(map(workers, nodes)), process)
+    wait_for_step(runs[0], 200, process)
+    log = str(runs[0] / "metrics.jsonl")
+    (victim,) = (each for node in nodes for each in workers(node) if log in [file.path for file in each.open_files()])
+    victim.send_signal(signal.SIGKILL)
+    assert "[2/2]" in finish(process)
+    assert any("resumed_from" in line for line in metrics(runs[0]))
+    assert [metrics(run)[-1]["step"] for run in runs] == [1000, 1000]
+
+    file.write_text(file.read_text().replace(str(demos), str(tmp_path / "unshared")).replace("[0, 1]", "[2]"))
+    assert "does not see" in finish(start("sweep", file, "--ray-address", address, env=environment), succeeds=False)
