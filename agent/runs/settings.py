@@ -146,13 +146,13 @@ class QuickstartSettings(Settings):
     """Fixes every random choice."""
     device: Device = "auto"
     """Where to train. auto takes a GPU where there is one."""
-    demo_steps: Count = 40_000
+    demo_steps: Count = 80_000
     """Steps of scripted play."""
-    reward_updates: Count = 4_000
+    reward_updates: Count = 5_000
     """Updates of the reward model."""
-    pretrain_updates: Count = 2_000
+    pretrain_updates: Count = 300
     """Updates in phase one."""
-    steps: Count = 50_000
+    steps: Count = 55_000
     """Steps in phase two."""
     episodes: Count = 30
     """Episodes in each evaluation."""

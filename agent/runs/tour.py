@@ -23,7 +23,8 @@ def run_quickstart(settings: QuickstartSettings) -> None:
     out = settings.out or new_folder("quickstart")
     require_empty(out)
     demos, store, video = out / "demos", out / "store", out / "phase-two.mp4"
-    shared: dict[str, Any] = {"demos": demos, "seed": settings.seed, "device": settings.device}
+    # Shifts guard against overfitting, and only slow a run this short.
+    shared: dict[str, Any] = {"demos": demos, "seed": settings.seed, "device": settings.device, "shift": 0}
 
     _announce(1, f"A scripted player demonstrates {settings.demo_steps:,} steps")
     scripted_scores = generate_demonstrations(_GAME, demos, settings.demo_steps, settings.seed)
@@ -46,7 +47,9 @@ def run_quickstart(settings: QuickstartSettings) -> None:
             "out": out / "phase-two",
             "reward_url": server.url,
             "steps": settings.steps,
-            "replay_size": max(settings.steps, 1_000),
+            "replay_size": 100_000,
+            # There is little time to learn from the game's own reward, so the demonstrator's counts for more.
+            "aux_weight": 0.3,
         }
         phase_two = interact(build_settings(InteractSettings, shared | phase_two_values))
 
