@@ -54,7 +54,14 @@ class Backend:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         return network.to(self.device)
 
-    def pixels(self, stacks: Tensor) -> Pixels:
+    def pixels_ahead(self, stacks: Frames) -> Frames | Pixels:
+        """Do the work of `pixels` now, unless it belongs in a CUDA graph."""
+        return stacks if self.on_gpu else self.pixels(torch.from_numpy(stacks))
+
+    def pixels(self, stacks: Pixels) -> Pixels:
+        """The network's input for `uint8` stacks. What is prepared already passes through."""
+        if not isinstance(stacks, Tensor) or stacks.dtype != torch.uint8:
+            return stacks
         if self.on_gpu:
             return stacks.to(self._dtype, memory_format=torch.channels_last)
         if self._dtype == torch.float32:
@@ -73,7 +80,7 @@ class Backend:
         """Make a function of tensors take arrays too. On a GPU the call returns before its result is ready."""
         if self.on_gpu:
             return CudaGraphs(function)
-        return lambda *arrays: function(*map(torch.as_tensor, arrays))
+        return lambda *arrays: function(*(torch.from_numpy(a) if isinstance(a, np.ndarray) else a for a in arrays))
 
     def predictor(self, network: Network) -> Callable[[Frames], Values]:
         forward = self.bind(torch.no_grad()(lambda stacks: network(self.pixels(stacks))))

@@ -42,14 +42,15 @@ class DistinctWindows:
 def find_distinct(stacks: Frames) -> DistinctWindows:
     # One word is the four pixels of a tile's row.
     words = stacks.view(np.uint32).reshape(len(stacks), STACK_SHAPE[0], _TILES, _TILE, _TILES)
-    tiles = torch.from_numpy(words.view(np.int32)).permute(0, 2, 4, 1, 3).reshape(-1, 16).numpy()
-    kept, rows = _distinct_rows(tiles)
-    pixels = torch.from_numpy(tiles[kept].view(np.uint8)).float()
+    over_frames = np.einsum("bfyrx,f->byrx", words, _MULTIPLIERS[:4])
+    kept, rows = _distinct_hashes(np.einsum("byrx,r->byx", over_frames, _MULTIPLIERS[4:8]).ravel())
+    stack, y, x = np.unravel_index(kept, (len(stacks), _TILES, _TILES))
+    pixels = torch.from_numpy(words[stack, :, y, :, x].reshape(len(kept), -1).view(np.uint8)).float()
     windows = []
     for positions in _window_positions():
         every_window = rows.reshape(len(stacks), -1).take(positions, axis=1).reshape(-1, positions.shape[1])
-        kept, rows = _distinct_rows(every_window)
-        windows.append(torch.from_numpy(every_window[kept]))
+        kept, rows = _distinct_hashes(np.einsum("wp,p->w", every_window, _MULTIPLIERS[: positions.shape[1]]))
+        windows.append(torch.from_numpy(every_window.take(kept, axis=0)))
     return DistinctWindows(pixels, windows, torch.from_numpy(rows).view(len(stacks), -1))
 
 
@@ -67,10 +68,9 @@ def _gather(rows: Tensor, numbers: Tensor) -> Tensor:
     return rows.index_select(0, numbers.flatten()).view(*numbers.shape, -1)
 
 
-def _distinct_rows(rows: NDArray[np.signedinteger]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _distinct_hashes(hashes: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Which rows to keep, and each row's place among those. Rows with one 64-bit hash count as equal."""
-    hashes = np.einsum("rc,c->r", rows, _MULTIPLIERS[: rows.shape[1]])
-    own = np.arange(len(rows))
+    own = np.arange(len(hashes))
     # A table in place of a sort. A row that loses its bucket to another stands for itself, which only costs time.
     buckets = hashes >> (64 - _BUCKET_BITS)
     table = np.empty(1 << _BUCKET_BITS, np.int32)

@@ -12,9 +12,10 @@ from agent.learning.adam import Adam
 from agent.learning.backend import Backend
 from agent.learning.batches import Batch, Sampler
 from agent.learning.methods import Learning
-from agent.learning.network import Network
+from agent.learning.network import Network, Pixels
 from agent.learning.state import DivergedError, State, restore_tensors, tensor_state
 from agent.learning.transitions import RewardRule
+from auxreward.manifest import Frames
 
 _UPDATES_PER_AVERAGING = 10
 
@@ -24,6 +25,12 @@ class UpdateReport(NamedTuple):
     td_error: float
     q_value: float
     demo_share: float
+
+
+class _Prepared(NamedTuple):
+    batch: Batch
+    pixels: Frames | Pixels
+    targets: Tensor
 
 
 class Learner:
@@ -48,13 +55,13 @@ class Learner:
         self._targets = backend.bind(self._targets_of)
         self._gradient = backend.bind(self._gradient_of)
         self._descend = backend.bind(lambda: self._adam.descend(settings.learning_rate))
-        self._next: tuple[Batch, Tensor] | None = None
+        self._next: _Prepared | None = None
         self._unfinished: list[tuple[Batch, Tensor]] = []
 
     def update(self, rule: RewardRule) -> None:
-        batch, targets = self._next or self._prepare(rule)
+        batch, pixels, targets = self._next or self._prepare(rule)
         rows, self._next = self._backend.side_by_side(
-            lambda: self._gradient(batch.stacks, batch.actions, batch.demonstrated, batch.weights, targets),
+            lambda: self._gradient(pixels, batch.actions, batch.demonstrated, batch.weights, targets),
             lambda: self._prepare(rule),
         )
         self._descend()
@@ -82,9 +89,9 @@ class Learner:
         """For when the replay's rewards have changed since it was drawn."""
         self._next = None
 
-    def _prepare(self, rule: RewardRule) -> tuple[Batch, Tensor]:
+    def _prepare(self, rule: RewardRule) -> _Prepared:
         batch, outlook = self.sampler.draw(rule, self.updates)
-        return batch, self._targets(*outlook)
+        return _Prepared(batch, self._backend.pixels_ahead(batch.stacks), self._targets(*outlook))
 
     @torch.no_grad()
     def _targets_of(self, stacks_t: Tensor, reward_t: Tensor, discount_t: Tensor) -> Tensor:
@@ -93,7 +100,7 @@ class Learner:
         return losses.double_q_target(reward_t, discount_t, selector, value)
 
     def _gradient_of(
-        self, stacks_tm1: Tensor, a_tm1: Tensor, demonstrated: Tensor, weights: Tensor, targets: Tensor
+        self, stacks_tm1: Pixels, a_tm1: Tensor, demonstrated: Tensor, weights: Tensor, targets: Tensor
     ) -> Tensor:
         """Returns a row for each field of `UpdateReport`, with a value for each transition."""
         settings = self._settings
@@ -123,7 +130,7 @@ class Learner:
             "updates": self.updates,
             "tensors": tensor_state(self._tensors()),
             "sampler": self.sampler.get_state(),
-            "next": self._next and {"batch": self._next[0]._asdict(), "targets": self._next[1].cpu().numpy()},
+            "next": self._next and {"batch": self._next.batch._asdict(), "targets": self._next.targets.cpu().numpy()},
         }
 
     def set_state(self, state: State) -> None:
@@ -131,4 +138,5 @@ class Learner:
         restore_tensors(self._tensors(), state["tensors"])
         self.sampler.set_state(state["sampler"])
         if saved := state["next"]:
-            self._next = Batch(**saved["batch"]), torch.from_numpy(saved["targets"]).to(self._backend.device)
+            batch, targets = Batch(**saved["batch"]), torch.from_numpy(saved["targets"]).to(self._backend.device)
+            self._next = _Prepared(batch, self._backend.pixels_ahead(batch.stacks), targets)
