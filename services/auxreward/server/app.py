@@ -1,10 +1,13 @@
 """The FastAPI application: every route but the two predictions."""
 
 from importlib.metadata import version
+from pathlib import Path
+from typing import Final
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
@@ -15,6 +18,9 @@ from auxreward.server.models import model_routes
 from auxreward.server.predictions import UNEXPECTED, refusal
 from auxreward.server.service import Service
 from auxreward.server.triton import triton_routes
+
+_CONSOLE: Final = Path(__file__).with_name("console")
+_OWN_FILES_ONLY: Final = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 
 
 def build_app(service: Service) -> FastAPI:
@@ -33,9 +39,11 @@ def build_app(service: Service) -> FastAPI:
     app.include_router(model_routes(service))
     app.include_router(triton_routes(service))
 
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+
     @app.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
+    async def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html", headers={"content-security-policy": _OWN_FILES_ONLY})
 
     @app.get("/healthz", tags=["operation"])
     async def alive() -> dict[str, str]:

@@ -10,7 +10,9 @@ from typing import Final
 from auxreward.errors import RefusedError
 
 _PREDICTION: Final = re.compile(r"/reward|/q|/v2/models/[^/]+(/versions/[^/]+)?/infer")
-_ALWAYS_OPEN: Final = re.compile(r"/|/healthz|/readyz|/v2/health/(live|ready)|/docs|/openapi\.json|/docs/static/[^/]+")
+_ALWAYS_OPEN: Final = re.compile(
+    r"/|/healthz|/readyz|/v2/health/(live|ready)|/docs|/openapi\.json|/(docs/static|console)/[^/]+"
+)
 
 
 class Guard:
