@@ -17,7 +17,7 @@ from agent.runs.driver import Job, drive
 from agent.runs.folder import earlier_run, open_run
 from agent.runs.metrics import Tally
 from agent.runs.offline import demonstration_inputs, offline_demonstrations
-from agent.runs.scorecard import hold_out, print_scorecard, score_predictions
+from agent.runs.scorecard import SCORECARD_FILE, hold_out, print_scorecard, score_predictions
 from agent.runs.settings import FitRewardSettings
 from auxreward.files import write_atomically
 from auxreward.manifest import Manifest
@@ -46,7 +46,7 @@ def fit_reward(settings: FitRewardSettings) -> Path:
         manifest = Manifest(
             kind="reward", game=demos.game, actions=demos.actions, demos_digest=demos.digest, metrics=card.model_dump()
         )
-        write_atomically(run.path / "scorecard.json", card.model_dump_json(indent=2).encode())
+        write_atomically(run.path / SCORECARD_FILE, card.model_dump_json(indent=2).encode())
         write_atomically(model_path := run.path / "reward.onnx", to_onnx(final.network, manifest))
     print_scorecard(card, demos.game)
     print(f"Wrote {model_path}")

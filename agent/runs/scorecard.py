@@ -15,12 +15,24 @@ from agent.learning.transitions import Transitions
 from auxreward.errors import AuxRewardError
 
 HELD_OUT_SHARE = 0.1
-PAPER_ACCURACY_AND_F1 = {
-    "montezuma_revenge": (0.8646, 0.86),
-    "pitfall": (0.9148, 0.91),
-    "private_eye": (0.8443, 0.83),
-    "breakout": (0.6453, 0.56),
-    "pong": (0.7969, 0.81),
+SCORECARD_FILE = "scorecard.json"
+
+
+class PaperRow(NamedTuple):
+    train_steps: int
+    train_episodes: int
+    test_steps: int
+    accuracy: float
+    f1: tuple[float, ...]
+    weighted_f1: float
+
+
+PAPER_TABLES = {
+    "montezuma_revenge": PaperRow(60_877, 5, 9_705, 0.8646, (0.86, 0.63, 0.91, 0.88, 0.85, 0.85, 0.78, 0.74), 0.86),
+    "pitfall": PaperRow(132_844, 5, 25_135, 0.9148, (0.93, 0.64, 0.78, 0.93, 0.0, 0.59, 0.76, 0.0), 0.91),
+    "private_eye": PaperRow(39_098, 5, 8_282, 0.8443, (0.41, 0.0, 0.54, 0.87, 0.92, 0.0, 0.55, 0.57), 0.83),
+    "breakout": PaperRow(31_297, 9, 3_282, 0.6453, (0.68, 0.0, 0.29, 0.29), 0.56),
+    "pong": PaperRow(26_783, 3, 6_245, 0.7969, (0.87, 0.64, 0.51, 0.6, 0.0, 0.0), 0.81),
 }
 
 
@@ -89,7 +101,7 @@ def print_scorecard(card: Scorecard, game: str) -> None:
     def shown(value: float | None) -> str:
         return "-" if value is None else f"{value:.4f}"
 
-    paper = PAPER_ACCURACY_AND_F1.get(game) if card.test_episodes else None
+    paper = PAPER_TABLES.get(game) if card.test_episodes else None
     accuracy = Table("Measure", "Value", title=f"Table I: {game}")
     accuracy.add_row("Training steps (episodes)", f"{card.train_steps:,} ({card.train_episodes})")
     accuracy.add_row("Held-out steps (episodes)", f"{card.test_steps:,} ({card.test_episodes or 'part of 1'})")
@@ -102,6 +114,6 @@ def print_scorecard(card: Scorecard, game: str) -> None:
         f1.add_row(action, shown(value))
     Console().print(accuracy, f1)
     if paper:
-        print(f"The paper, on its own demonstrations: accuracy {paper[0]}, weighted F1 {paper[1]}.")
+        print(f"The paper, on its own demonstrations: accuracy {paper.accuracy}, weighted F1 {paper.weighted_f1}.")
     if not card.test_episodes:
         print("The end of a lone episode was held out, so these figures do not compare with the paper's.")

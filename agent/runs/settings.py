@@ -148,11 +148,11 @@ class QuickstartSettings(Settings):
     """Where to train. auto takes a GPU where there is one."""
     demo_steps: Count = 80_000
     """Steps of scripted play."""
-    reward_updates: Count = 5_000
+    reward_updates: Count = 6_000
     """Updates of the reward model."""
     pretrain_updates: Count = 300
     """Updates in phase one."""
-    steps: Count = 55_000
+    steps: Count = 50_000
     """Steps in phase two."""
     episodes: Count = 30
     """Episodes in each evaluation."""

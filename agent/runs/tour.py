@@ -48,8 +48,12 @@ def run_quickstart(settings: QuickstartSettings) -> None:
             "reward_url": server.url,
             "steps": settings.steps,
             "replay_size": 100_000,
-            # There is little time to learn from the game's own reward, so the demonstrator's counts for more.
+            # There is little time to learn from the game's own reward, so the demonstrator's counts for more,
+            # and what the trunk has learned is changed gently.
             "aux_weight": 0.3,
+            "learning_rate": 1e-4,
+            # Long enough to reach from a missed ball to the lost life.
+            "n_step": 10,
         }
         phase_two = interact(build_settings(InteractSettings, shared | phase_two_values))
 

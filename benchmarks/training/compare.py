@@ -70,7 +70,7 @@ class Bench:
         return rate
 
     def memory_and_start(self) -> None:
-        out, steps = next(self.runs), 40_000
+        out, steps = next(self.runs), 60_000
         flags = ["--out", out, "--steps", steps + 2 * WARM_STEPS, "--log-every", 8, "--learning-starts", 2 * steps]
         command = ["-m", "agent.interact", "--reward-url", self.url, "--reward-model", "breakout", *flags]
         began = time.perf_counter()

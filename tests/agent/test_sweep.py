@@ -3,11 +3,8 @@
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -19,6 +16,17 @@ from auxreward import RewardClient
 from auxreward.errors import AuxRewardError
 from auxreward.launch import local_server
 from tests.agent.support import finish, metrics, start, wait_for_step, wait_until, write_model
+
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, object_store_memory=100_000_000, include_dashboard=False)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
 
 
 def write_sweep(folder, url, demos, top="", game=""):
@@ -96,12 +104,9 @@ def test_a_local_sweep_resumes_what_was_interrupted_and_skips_what_is_done(servi
 
 
 @pytest.fixture
-def cluster(tmp_path, tmp_path_factory):
+def cluster(tmp_path):
     """Two nodes of one CPU each, kept to this machine."""
     pytest.importorskip("ray")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     # Without this file Ray asks the clouds' metadata services where it runs, even with usage reporting off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     environment = os.environ | {
@@ -113,30 +118,16 @@ def cluster(tmp_path, tmp_path_factory):
         "http_proxy": "http://127.0.0.1:9",
         "no_proxy": "127.0.0.1,localhost",
     }
-    node = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
-    node += ["--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
-    nodes = []
-
-    def end(process):
-        family = [process, *process.children(recursive=True)]
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-        psutil.wait_procs(family, timeout=10)
-
-    with ExitStack() as stack:
-        for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
-            process = psutil.Popen(
-                node + role, env=environment | {"PYTHONUNBUFFERED": "1"}, stdout=subprocess.PIPE, text=True
-            )
-            stack.callback(end, process)
-            assert any("--block" in line for line in process.stdout)
-            nodes.append(process)
-        yield f"127.0.0.1:{port}", environment, nodes
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with psutil.Popen([sys.executable, "-c", TWO_NODES], env=environment, **pipes) as process:
+        address = process.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        yield address, environment, [child for child in process.children() if child.name() == "raylet"]
 
 
 def test_on_ray_a_trial_whose_worker_is_killed_resumes(cluster, service, demos, tmp_path):
     address, environment, nodes = cluster
+    assert len(nodes) == 2
     file = write_sweep(tmp_path, service.url, demos, "seeds = [0, 1]")
     runs = [tmp_path / "out" / "breakout" / "guided" / f"breakout@1-seed-{seed}" for seed in (0, 1)]
     process = start("sweep", file, "--ray-address", address, env=environment)
