@@ -32,11 +32,21 @@ class EvaluateSettings(Settings):
     """Processes that play. If left out, one for each core."""
     video: Path | None = None
     """Write the episode with the median score to this file, such as play.mp4."""
+    reward_url: str | None = None
+    """Draw this service's rewards, and the Q-values, beside the game in the video."""
+    reward_model: str | None = None
+    """The reward model for that. May be left out while the service holds one."""
     json_output: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False
     """Print the result as JSON."""
 
+    @property
+    def shows_rewards(self) -> bool:
+        return self.reward_url is not None or self.reward_model is not None
+
     @model_validator(mode="after")
-    def _names_one_network(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.network is None) == (self.q_url is None and self.q_model is None):
             raise ValueError("name one network: a run folder, an ONNX file, or --q-url URL")
+        if self.shows_rewards and self.video is None:
+            raise ValueError("the rewards are only drawn in a video. Pass --video FILE")
         return self

@@ -39,7 +39,7 @@ def parse_settings(kind: type[Run], arguments: Sequence[str] | None = None) -> R
     early.add_argument("--resume", action="store_true", default=None)
     chosen = {key: value for key, value in vars(early.parse_known_args(arguments)[0]).items() if value is not None}
     values = (read_toml(chosen["config"]) if "config" in chosen else {}) | chosen
-    if values.get("resume") and (record := read_record(Path(str(values.get("out"))), kind.command)):
+    if values.get("resume") and "out" in values and (record := read_record(Path(str(values["out"])), kind.command)):
         values = record.settings | values
     return parse_flags(kind, arguments, program=f"python -m agent.{kind.command}", **_over_preset(kind, values))
 

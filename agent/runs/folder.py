@@ -23,7 +23,7 @@ _LOCK_FILE = ".lock"
 _PACKAGES = ("auxreward", "torch", "numpy", "ale-py", "onnx", "opencv-python-headless")
 _UNRECORDED = {"out", "resume", "config"}
 # These say where things are or when to save, not what is learned. The inputs' digests stand in for the paths.
-_FREE_ON_RESUME = {"checkpoint_every", "patience", "reward_url", "url", "demos"}
+_FREE_ON_RESUME = {"checkpoint_every", "patience", "reward_url", "url", "demos", "like", "trunk"}
 _MAY_GROW = {"interact": "steps", "pretrain": "updates"}
 
 

@@ -125,6 +125,11 @@ class RewardFeed:
 
     def _rescore(self, version: ModelVersion, stop: Event) -> None:
         """Change every stored value at once, so that no update sees two reward functions."""
+        old, new = self.version.manifest, version.manifest
+        if (new.kind, new.game, new.actions) != (old.kind, old.game, old.actions):
+            raise StoppedError(
+                f"{version.ref} is not for this run's game and actions, so the service has another store."
+            )
         table = self._replay.table
         slots = np.flatnonzero(table.ready)
         served = table.served.copy()

@@ -134,6 +134,10 @@ class InteractSettings(Interacting, PeriodicEvaluation, RunSettings):
             raise ValueError("dqfd keeps demonstrations in its batches. Pass --demos DIR")
         if self.follow and self.aux == "none":
             raise ValueError("--follow has nothing to follow, since this run uses no served reward")
+        if self.follow and (self.reward_model or "").partition("@")[2].isdecimal():
+            raise ValueError(
+                f"--follow needs a name or an alias, and {self.reward_model} is a version that never moves"
+            )
         return self
 
 

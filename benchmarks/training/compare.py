@@ -91,6 +91,8 @@ class Bench:
         before = memory_at(WARM_STEPS)
         show("Replay memory", f"{(memory_at(WARM_STEPS + steps) - before) / steps / 1000:.2f} KB a transition")
         process.communicate()
+        saving = (out / "q.onnx").stat().st_mtime - (out / "metrics.jsonl").stat().st_mtime
+        show(f"A checkpoint with {steps:,} new frames, and the export", f"{saving:.2f} s")
         frames = sum(path.stat().st_size for path in out.glob("checkpoint/frames-*"))
         show("Checkpointed frames", f"{frames / (steps + 2 * WARM_STEPS):.0f} bytes a transition")
 

@@ -49,9 +49,13 @@ def test_the_file_and_the_service_give_the_same_scores(models, service, tmp_path
     video = tmp_path / "play.mp4"
     flags = ["--protocol", "sticky", "--episodes", 3, "--json", "--video", video]
     from_file = json.loads(finish(start("evaluate", models / "breakout-q.onnx", *flags)).splitlines()[-1])
-    served = evaluate(EvaluateSettings(q_url=service.url, protocol="sticky", episodes=3))
+    drawn = {"reward_url": service.url, "video": tmp_path / "values.mp4"}
+    served = evaluate(EvaluateSettings(q_url=service.url, protocol="sticky", episodes=3, **drawn))
     assert (served.scores, served.digest) == (from_file["scores"], from_file["digest"])
     assert from_file["mean"] == pytest.approx(np.mean(from_file["scores"]))
     with imageio.get_reader(video) as reader:
         assert reader.get_data(0).shape == (210, 160, 3)
         assert reader.count_frames() > 100
+    with imageio.get_reader(drawn["video"]) as reader:
+        assert reader.get_data(0).shape == (420, 780, 3)
+        assert reader.get_data(0)[:, 320:].max() > 200

@@ -10,22 +10,26 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from agent.learning.replay import OnlineReplay
+from agent.runs.checkpoint import Checkpoint
 from auxreward import RewardClient
 from auxreward.launch import local_server
 from tests.agent.support import finish, metrics, start, wait_for_step, write_model
 
 STEPS = 1600
+REPLAY_SIZE = 1100
 TIMING = {"seconds", "steps_per_second", "reward_wait_seconds"}
 
 
 @pytest.fixture(scope="session")
 def launch(demos, tmp_path_factory):
-    """A short run whose replay wraps around, with a target copy, an evaluation and checkpoints on the way."""
+    """A short run whose replay wraps around, with a faded reward, a target copy, an evaluation and checkpoints."""
     config = tmp_path_factory.mktemp("config") / "short.toml"
     config.write_text(
-        f"steps = {STEPS}\nenvs = 2\nlearning-starts = 100\nupdate_every = 16\nbatch_size = 8\nreplay_size = 700\n"
+        f"steps = {STEPS}\nenvs = 2\nlearning-starts = 100\nupdate_every = 16\nbatch_size = 8\n"
+        f"replay_size = {REPLAY_SIZE}\n"
         "target_every = 30\nlog_every = 100\ncheckpoint_every = 300\nthreads = 1\ndevice = 'cpu'\n"
-        "eval_every = 1000\neval_episodes = 1\neval_frames = 200\n"
+        "aux_fade_steps = 100\neval_every = 1000\neval_episodes = 1\neval_frames = 200\n"
     )
     return lambda url, out, *flags: start(
         "interact", "--config", config, "--demos", demos, "--reward-url", url, "--out", out, *flags
@@ -45,6 +49,15 @@ def weights(run):
 def learned(run):
     lines = [line for line in metrics(run) if "resumed_from" not in line]
     return [{key: value for key, value in line.items() if key not in TIMING} for line in lines]
+
+
+def replay_of(run):
+    """The stacks that the run's last checkpoint could learn from, and their served values."""
+    replay = OnlineReplay(REPLAY_SIZE, 4, alpha=1, floor=1)
+    replay.set_state(Checkpoint(run).load(replay.table.frames)["job"]["learner"]["sampler"]["own"])
+    slots = np.flatnonzero(replay.table.ready)
+    assert len(slots) > 300
+    return replay.table.stacks(slots), replay.table.served[slots]
 
 
 @contextmanager
@@ -122,6 +135,8 @@ def test_a_swap_changes_the_weights_only_when_it_is_followed(launch, models, unb
         threading.Event().wait(1.1)  # So that a look at the alias is due, however fast the machine is.
         process.send_signal(signal.SIGCONT)
         output = finish(process)
+        stacks, stored = replay_of(tmp_path / "run")
+        np.testing.assert_allclose(stored, client.rewards(stacks, f"breakout@{1 + follow}").values, atol=1e-6)
     assert "breakout has moved to breakout@2" in output
     assert metrics(tmp_path / "run")[-1]["reward_model"] == ("breakout@2" if follow else "breakout@1")
     assert (weights(tmp_path / "run") != weights(unbroken[0])) == follow

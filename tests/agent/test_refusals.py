@@ -46,6 +46,7 @@ def test_a_missing_server_is_one_line_and_a_failing_status(tmp_path):
         ("--replay-size 10", "at least"),
         ("--steps 0", "steps = 0: Input should be greater than 0"),
         ("--learning-rate nan", "learning_rate"),
+        ("--follow --reward-model breakout@1", "never moves"),
         ("--resume", "--resume needs the run's folder"),
     ],
 )
