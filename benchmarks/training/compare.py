@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import Literal
 
 import psutil
@@ -114,17 +115,20 @@ def main(
 
 
 def measure(bench: Bench, parts: tuple[Part, ...]) -> None:
-    if "peer" in parts or "service" in parts:
+    if "peer" in parts:
         paper = bench.interact("paper")
         show("paper, breakout", f"{paper:.0f} steps/s")
-    if "peer" in parts:
         settings = [(4, "one process"), (16, "one process"), (8, "processes")]
         show("Ratio to the best", f"{paper / max(bench.peer('breakout', *each) for each in settings):.2f}")
     if "service" in parts:
-        show("Time added by the reward service", f"{bench.interact('paper', '--aux', 'none') / paper - 1:.1%}")
+        # One run's noise is as large as these differences, so the three take turns, three times.
         with delayed(bench.url, 0.020) as slow_url:
-            slow = bench.interact("paper", "--reward-url", slow_url)
-        show("Time added by 20 ms more of round trip", f"{paper / slow - 1:.1%}")
+            ways = [("--aux", "none"), (), ("--reward-url", slow_url)]
+            rounds = [[bench.interact("paper", *flags) for flags in ways] for _ in range(3)]
+        show("Steps/s with no service, with it, and 20 ms away", str([[round(rate) for rate in r] for r in rounds]))
+        without, near, far = map(median, zip(*rounds, strict=True))
+        show("Time added by the reward service", f"{without / near - 1:.1%}")
+        show("Time added by 20 ms more of round trip", f"{near / far - 1:.1%}")
     if "methods" in parts:
         for method in ("guided", "dqfd"):
             show(f"{method}, breakout", f"{bench.interact(method, '--demos', bench.demos):.0f} steps/s")

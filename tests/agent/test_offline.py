@@ -1,14 +1,16 @@
 """The reward function and phase one."""
 
+import itertools
 import json
 import signal
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
+from agent.learning import losses
 from agent.learning.state import DivergedError
 from agent.learning.transitions import Transitions
+from agent.runs.checkpoint import Checkpoint
 from agent.runs.flags import build_settings
 from agent.runs.phase_one import pretrain
 from agent.runs.reward_fit import fit_reward
@@ -76,16 +78,19 @@ def test_a_killed_fit_resumes_to_the_same_model(demos, tmp_path, verb, run, kind
     finish(process, succeeds=False)
     resumed = run(build_settings(kind, values | {"out": tmp_path / "killed", "resume": True}))
     assert resumed.read_bytes() == run(build_settings(kind, values | {"out": tmp_path / "unbroken"})).read_bytes()
-    losses = [[line["loss"] for line in metrics(tmp_path / name) if "loss" in line] for name in ("killed", "unbroken")]
-    assert losses[0] == losses[1]
+    logged = [[line["loss"] for line in metrics(tmp_path / name) if "loss" in line] for name in ("killed", "unbroken")]
+    assert logged[0] == logged[1]
     assert resumed.name == model
     assert any(line.get("resumed_from", 0) >= 20 for line in metrics(tmp_path / "killed"))
 
 
-def test_divergence_keeps_the_last_good_checkpoint(demos, tmp_path):
-    values = {"demos": demos, "out": tmp_path, "batch_size": 2, "checkpoint_every": 1, "learning_rate": 1e30}
+def test_divergence_keeps_the_last_good_checkpoint(demos, tmp_path, monkeypatch):
+    factors, huber = itertools.chain([1.0] * 12, itertools.repeat(np.nan)), losses.huber
+    monkeypatch.setattr(losses, "huber", lambda error: huber(error) * next(factors))
+    values = {"demos": demos, "out": tmp_path, "batch_size": 2, "checkpoint_every": 5, "device": "cpu"}
     with pytest.raises(DivergedError):
         pretrain(build_settings(PretrainSettings, values))
-    saved = load_file(tmp_path / "checkpoint" / "state.safetensors")
-    assert all(np.isfinite(array).all() for array in saved.values())
+    saved = Checkpoint(tmp_path).load()["job"]
+    assert saved["step"] == 10
+    assert all(np.isfinite(array).all() for array in saved["learner"]["tensors"].values())
     assert not (tmp_path / "q.onnx").exists()

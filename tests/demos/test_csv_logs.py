@@ -37,7 +37,8 @@ def test_a_log_reads_the_same_however_it_was_saved(
     writer = csv.writer(text, delimiter=separator, lineterminator=newline, quoting=quoting)
     writer.writerows([*title, map(case, columns)])
     for action, reward in rows:
-        cells = {"action": spell(action), "reward": reward, "note": "a,b;c\nd"}
+        # Python's writer quotes only the line break that it ends rows with.
+        cells = {"action": spell(action), "reward": reward, "note": f"a,b;c{newline}d"}
         writer.writerows([[cells[column] for column in columns], *([[], ["", "", ""]] if blank_rows else [])])
     log = read_csv_log("log.csv", text.getvalue().encode(encoding), "breakout")
     assert list(zip(log.actions, log.rewards, strict=True)) == rows
