@@ -58,8 +58,8 @@ def run_quickstart(settings: QuickstartSettings) -> None:
         phase_two = interact(build_settings(InteractSettings, shared | phase_two_values))
 
     _announce(6, "Evaluate both phases")
-    first = evaluate(EvaluateSettings(network=phase_one, episodes=settings.episodes))
-    second = evaluate(EvaluateSettings(network=phase_two, episodes=settings.episodes, video=video))
+    first = evaluate(EvaluateSettings(network=phase_one.parent, episodes=settings.episodes))
+    second = evaluate(EvaluateSettings(network=phase_two.parent, episodes=settings.episodes, video=video))
 
     print(f"\nBreakout, mean score (the networks: {settings.episodes} episodes with no-op starts, 95% interval)")
     if scripted_scores:
@@ -71,7 +71,7 @@ def run_quickstart(settings: QuickstartSettings) -> None:
         "Serve these models (in a terminal of its own)": f"auxreward serve --store {shlex.quote(str(store))}",
         "Train for longer": f"python -m agent.interact --out {shlex.quote(str(phase_two.parent))} --resume "
         f"--steps {5 * settings.steps} --reward-url http://127.0.0.1:8000",
-        "See the learning curves": f"tensorboard --logdir {shlex.quote(str(out))}",
+        "See the curves and scores on one page": f"python -m agent.report {shlex.quote(str(out))} --out report.html",
         "Demonstrate a game yourself": "python -m agent.demos record --game pong --out demos/pong",
     }.items():
         print(f"  {purpose}:\n    {command}")
