@@ -68,6 +68,8 @@ def run_quickstart(settings: QuickstartSettings) -> None:
         print(f"  {name:<15} {result.mean:6.1f}  ({result.interval[0]:.1f} to {result.interval[1]:.1f})")
     print(f"\nWatch a typical game: {video}\n\nWhat to try next, with this Python environment active:")
     for purpose, command in {
+        "Score with sticky actions, where one lucky route counts for less": "python -m agent.evaluate "
+        f"{shlex.quote(str(phase_two.parent))} --protocol sticky",
         "Serve these models (in a terminal of its own)": f"auxreward serve --store {shlex.quote(str(store))}",
         "Train for longer": f"python -m agent.interact --out {shlex.quote(str(phase_two.parent))} --resume "
         f"--steps {5 * settings.steps} --reward-url http://127.0.0.1:8000",

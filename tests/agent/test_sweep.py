@@ -133,7 +133,10 @@ def test_on_ray_a_trial_whose_worker_is_killed_resumes(cluster, service, demos, 
     process = start("sweep", file, "--ray-address", address, env=environment)
 
     def workers(node):
-        return [child for child in node.children(recursive=True) if "run_trial" in " ".join(child.cmdline())]
+        # `process_iter` passes over the idle workers that end while it looks.
+        family = node.children(recursive=True)
+        named = (each for each in psutil.process_iter(["cmdline"]) if "run_trial" in str(each.info["cmdline"]))
+        return [each for each in named if each in family]
 
     wait_until(lambda: all(map(workers, nodes)), process)
     wait_for_step(runs[0], 200, process)
