@@ -11,7 +11,14 @@ from agent.learning.fields import Count, Settings, Whole
 Protocol: TypeAlias = Literal["fixed", "noop", "sticky"]
 
 
-class EvaluateSettings(Settings):
+class EvaluationLength(Settings):
+    episodes: Count = 30
+    """Games to play."""
+    max_frames: Count = 108_000
+    """Frames at which a game is cut off."""
+
+
+class EvaluateSettings(EvaluationLength):
     """Score a Q-network by raw game score, over whole games from the true start."""
 
     network: Annotated[Path | None, tyro.conf.Positional, tyro.conf.arg(metavar="RUN|FILE")] = None
@@ -22,12 +29,8 @@ class EvaluateSettings(Settings):
     """Its reference. May be left out while the service holds one Q-network."""
     protocol: Protocol = "noop"
     """fixed is deterministic; noop idles 1 to 30 frames first; sticky also repeats actions with chance 0.25."""
-    episodes: Count = 30
-    """Games to play."""
     seed: Whole = 0
     """Fixes the exploration and the sticky actions."""
-    max_frames: Count = 108_000
-    """Frames at which a game is cut off."""
     processes: Count | None = None
     """Processes that play. If left out, one for each core."""
     video: Path | None = None

@@ -1,7 +1,7 @@
 """From a sweep file to its trials, with every served model pinned."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, cast
@@ -72,14 +72,14 @@ def _trials_of(spec: SweepSpec, game: str, game_spec: GameSpec, name: str, seed:
 
     trials = []
     home = spec.out.absolute() / game / name
-    for reward in _pinned_rewards(game, game_spec, pins) if settings.aux != "none" else [None]:
+    rewards: Sequence[str | None] = _pinned_rewards(game, game_spec, pins) if settings.aux != "none" else [None]
+    for reward in rewards:
         pretrain = None
         if pretrains:
             # Only guided takes anything but the actions from its reward, so the others' trials share a phase one.
             trunk = reward if variant.method == "guided" else None
             folder = home / "-".join(filter(None, ["phase-one", trunk, f"seed-{seed}"]))
-            like = reward and _pinned_rewards(game, game_spec, pins)[0]
-            values = {"out": folder, "url": pins.client.url, "like": trunk or like, "trunk": trunk}
+            values = {"out": folder, "url": pins.client.url, "like": trunk or rewards[0], "trunk": trunk}
             pretrain = build_settings(PretrainSettings, shared | values | first)
             second["init"] = str(folder / "q.onnx")
         values = {"out": home / "-".join(filter(None, [reward, f"seed-{seed}"])), "reward_model": reward}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import tyro
 from pydantic import Field
 
-from agent.evaluation.settings import Protocol
+from agent.evaluation.settings import EvaluationLength, Protocol
 from agent.learning.fields import Count, Seed, Settings, Weight
 from agent.learning.methods import MethodName
 
@@ -39,10 +39,8 @@ class GameSpec(Overrides):
     """If empty, the one served reward model for this game."""
 
 
-class EvaluationSpec(Settings):
+class EvaluationSpec(EvaluationLength):
     protocols: tuple[Protocol, ...] = ("noop", "sticky")
-    episodes: Count = 30
-    max_frames: Count = 108_000
 
 
 class SweepSpec(Overrides):
