@@ -26,6 +26,11 @@ def action_of_stick(right: int, up: int, fire: bool) -> int:
     return [_stick(name) for name in ACTION_NAMES].index((right, up, int(fire)))
 
 
+def opposite(action: int) -> int:
+    right, up, fire = _stick(ACTION_NAMES[action])
+    return action_of_stick(-right, -up, bool(fire))
+
+
 def nearest_columns(actions: Sequence[str]) -> NDArray[np.int64]:
     """For each of ALE's 18 actions, the index in `actions` of the nearest one."""
     return np.asarray(ACTION_DISTANCE[:, action_ids(actions)].argmin(axis=1), np.int64)

@@ -17,6 +17,8 @@ FRAME_SKIP = PREPROCESSING.frame_skip
 FRAME_SHAPE = STACK_SHAPE[1:]
 MAX_FRAMES = 108_000
 MAX_NOOPS = 30
+STICKY = 0.25
+"""The usual chance that a frame repeats the last action (Machado et al. 2018)."""
 
 # OpenCV's thread pool costs more than it saves on one small picture.
 cv2.setNumThreads(0)

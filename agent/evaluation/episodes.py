@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from agent.emulator.atari import MAX_FRAMES, MAX_NOOPS, Atari
+from agent.emulator.atari import MAX_FRAMES, MAX_NOOPS, STICKY, Atari
 from agent.emulator.games import FIRE, action_ids, waits_for_fire
 from agent.evaluation.settings import Protocol
 from auxreward.manifest import Frames, Manifest, Values
@@ -14,7 +14,6 @@ from auxreward.manifest import Frames, Manifest, Values
 Policy: TypeAlias = Callable[[Frames], Values]
 
 EPSILON = 0.001
-STICKY = 0.25
 _SIDE_BY_SIDE = 8
 
 

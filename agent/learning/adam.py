@@ -8,9 +8,11 @@ from torch.optim.adam import adam
 
 
 class Adam:
-    def __init__(self, network: nn.Module, *, epsilon: float, l2: float = 0.0) -> None:
-        self._names = [name for name, _ in network.named_parameters()]
-        self._weights: list[Tensor] = list(network.parameters())
+    def __init__(self, network: nn.Module, *, epsilon: float, l2: float = 0.0, square_decay: float = 0.999) -> None:
+        trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        self._names = list(trained)
+        self._weights: list[Tensor] = list(trained.values())
+        self._square_decay = square_decay
         self._epsilon = epsilon
         self._l2 = l2
         self._means = [torch.zeros_like(weight) for weight in self._weights]
@@ -35,7 +37,7 @@ class Adam:
                 fused=True,
                 amsgrad=False,
                 beta1=0.9,
-                beta2=0.999,
+                beta2=self._square_decay,
                 lr=learning_rate,
                 weight_decay=self._l2,
                 eps=self._epsilon,

@@ -14,8 +14,9 @@ from agent.learning.distinct import find_distinct
 from agent.learning.fields import Device, Precision
 from agent.learning.layouts import Architecture
 from agent.learning.network import Network, Pixels
+from agent.learning.transitions import Inputs
 from auxreward.errors import AuxRewardError
-from auxreward.manifest import Frames, Values
+from auxreward.manifest import Values
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -46,8 +47,8 @@ class Backend:
         # Two tasks on a core each get far more done than each operation split across both.
         # CUDA graphs are recorded on one thread.
         lanes = 1 if self.on_gpu else min(2, self.threads)
-        _set_up_thread(each := 1 if self.on_gpu else self.threads // lanes)
-        self._second_lane = ThreadPoolExecutor(1, initializer=_set_up_thread, initargs=(each,)) if lanes > 1 else None
+        set_up_thread(each := 1 if self.on_gpu else self.threads // lanes)
+        self._second_lane = ThreadPoolExecutor(1, initializer=set_up_thread, initargs=(each,)) if lanes > 1 else None
         # Freeing one large block teaches glibc to keep freed memory, which spares each update thousands of page faults.
         np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
@@ -60,14 +61,16 @@ class Backend:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         return network.to(self.device)
 
-    def pixels_ahead(self, network: Network, stacks: Frames) -> Frames | Pixels:
+    def pixels_ahead(self, network: Network, stacks: Inputs) -> Inputs | Pixels:
         """Do the work of `pixels` now, unless it belongs in a CUDA graph."""
         return stacks if self.on_gpu else self.pixels(network, torch.from_numpy(stacks))
 
     def pixels(self, network: Network, stacks: Pixels) -> Pixels:
-        """The network's input for `uint8` stacks. What is prepared already passes through."""
+        """The network's input for `uint8` stacks. What is prepared already, or tracked, passes through."""
         if not isinstance(stacks, Tensor) or stacks.dtype != torch.uint8:
             return stacks
+        if network.tracker:
+            return network.tracker.forward(stacks)
         stacks = stacks & network.visible
         if self.on_gpu:
             return stacks.to(self._dtype, memory_format=torch.channels_last)
@@ -89,12 +92,12 @@ class Backend:
             return CudaGraphs(function)
         return lambda *arrays: function(*(torch.from_numpy(a) if isinstance(a, np.ndarray) else a for a in arrays))
 
-    def predictor(self, network: Network) -> Callable[[Frames], Values]:
+    def predictor(self, network: Network) -> Callable[[Inputs], Values]:
         forward = self.bind(torch.no_grad()(lambda stacks: network(self.pixels(network, stacks))))
         return lambda stacks: forward(stacks).cpu().numpy()
 
 
-def _set_up_thread(torch_threads: int) -> None:
+def set_up_thread(torch_threads: int) -> None:
     # Adam's averages for silent units decay into denormals, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
     torch.set_num_threads(torch_threads)

@@ -9,19 +9,21 @@ from agent.learning.methods import Learning, ramp
 from agent.learning.replay import OnlineReplay, Replay
 from agent.learning.state import State
 from agent.learning.sum_tree import Slots
-from agent.learning.transitions import RewardRule
-from auxreward.manifest import STACK_SHAPE, Frames, Values
+from agent.learning.transitions import Inputs, RewardRule
+from auxreward.manifest import STACK_SHAPE, Values
 
 BATCHES_PER_DRAW = 4
 """Drawing costs mostly by the call, and a target network is quicker on more stacks at once."""
 _GOOD_PACE = (0.7, 3.0)
 """Waypoints a step. The demonstrator makes 1, and much more is a misreading."""
+_STEPS_TO_SURVIVE = 16
+"""A fatal jump keeps the pace too, until it lands."""
 
 
 class Batches(NamedTuple):
     """The first axis is the batch."""
 
-    stacks: Frames
+    stacks: Inputs
     actions: NDArray[np.int64]
     demonstrated: NDArray[np.bool_]
     imitation: Values
@@ -36,14 +38,14 @@ class Batches(NamedTuple):
 class Outlook(NamedTuple):
     """What the targets are made from. The third axis is the horizon: 1-step if in use, then n-step."""
 
-    stacks: Frames
+    stacks: Inputs
     returns: Values
     discounts: Values
 
 
 class Sampler:
     def __init__(self, settings: Learning, demos: Replay | None, own: OnlineReplay | None, seed: int) -> None:
-        assert settings.discount is not None
+        assert settings.discount is not None and settings.batch_size
         self.demo_share: float | None = None
         """The demonstrations' part of each batch. Without one they compete by priority."""
         self._settings = settings
@@ -52,6 +54,7 @@ class Sampler:
         self._random = np.random.default_rng(seed)
         self._horizons = [1, settings.n_step] if settings.one_step_loss else [settings.n_step]
         self._discount = settings.discount
+        self._batch_size = settings.batch_size
 
     @property
     def can_draw(self) -> bool:
@@ -59,7 +62,7 @@ class Sampler:
 
     def draw(self, rule: RewardRule, updates: int) -> tuple[Batches, Outlook]:
         settings = self._settings
-        total = BATCHES_PER_DRAW * settings.batch_size
+        total = BATCHES_PER_DRAW * self._batch_size
         demo_count = self._demo_count(total)
         counts = [(self._demos, demo_count), (self._own, total - demo_count)]
         drawn = [(replay, replay.draw(count, self._random)) for replay, count in counts if replay and count]
@@ -102,17 +105,22 @@ class Sampler:
             imitation = np.float32(settings.margin_weight) * table.imitated[slots]
         else:
             pace = (table.progress[horizons[-1].slots] - table.progress[slots]) / settings.n_step
-            kept_pace = (pace >= _GOOD_PACE[0]) & (pace <= _GOOD_PACE[1]) & (horizons[-1].discounts > 0)
+            kept_pace = (pace >= _GOOD_PACE[0]) & (pace <= _GOOD_PACE[1])
+            if kept_pace.any():
+                kept_pace &= table.returns(slots, _STEPS_TO_SURVIVE, 1.0, rule, life_ends=True).discounts > 0
             imitation = np.float32(settings.self_imitation) * kept_pace
         return table.actions[slots], np.full(len(slots), replay is self._demos), imitation, slots, *outlook
 
-    def _stacks(self, slots: Slots, demonstrated: NDArray[np.bool_]) -> Frames:
+    def _stacks(self, slots: Slots, demonstrated: NDArray[np.bool_]) -> Inputs:
         """Each frame is copied once, straight to its place. In a batch the demonstrations come first."""
-        stacks = np.empty((*slots.shape, *STACK_SHAPE), np.uint8)
+        for each in self._replays().values():
+            each.look()
+        seen = each.table.seen
+        stacks: Inputs = np.empty_like(seen, shape=(*slots.shape, STACK_SHAPE[0], *seen.shape[1:]))
         for batch, demo_count in enumerate(demonstrated.sum(axis=1)):
             for replay, rows in ((self._demos, slice(demo_count)), (self._own, slice(demo_count, None))):
                 if replay:
-                    replay.table.stacks(slots[batch, rows], out=stacks[batch, rows])
+                    replay.table.inputs(slots[batch, rows], out=stacks[batch, rows])
         return stacks
 
     def _weights(self, drawn: list[tuple[Replay, Slots]], beta: float) -> Values:

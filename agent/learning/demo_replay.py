@@ -6,6 +6,7 @@ from agent.demonstrations.dataset import Demonstrations
 from agent.emulator.games import NOOP
 from agent.learning.methods import Learning
 from agent.learning.replay import Replay
+from agent.learning.tracker import Tracker
 from agent.learning.transitions import Transitions
 from agent.routes.journey import Journey
 from auxreward.manifest import Values
@@ -16,13 +17,15 @@ _LEAST_GAIN = 0.4
 class DemoReplay(Replay):
     """With a journey, its steps alone."""
 
-    def __init__(self, demos: Demonstrations, journey: Journey | None, settings: Learning) -> None:
+    def __init__(
+        self, demos: Demonstrations, journey: Journey | None, settings: Learning, tracker: Tracker | None = None
+    ) -> None:
         table = Transitions.of_demonstrations(demos)
         if journey:
             table.ready[:] = False
             table.ready[journey.slots[:-1]] = True
         table.imitated[:] = table.ready
-        super().__init__(table, alpha=settings.priority_alpha, floor=settings.demo_priority_floor)
+        super().__init__(table, alpha=settings.priority_alpha, floor=settings.demo_priority_floor, tracker=tracker)
         self.journey = journey
 
     def set_progress(self, progress: Values | None) -> None:

@@ -9,6 +9,8 @@ import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from agent.learning import tracker
+from agent.learning.layouts import Architecture
 from agent.learning.network import PIXEL_SCALE, Network
 from agent.learning.waypoints import NEIGHBOURHOOD, class_centres
 from auxreward import wire
@@ -51,14 +53,16 @@ def from_onnx(data: bytes, manifest: Manifest, name: str, *, progress: bool = Fa
         and tensor.data_type == TensorProto.FLOAT
         and tensor.data_location == TensorProto.DEFAULT
     }
-    is_dqn, dueling = "conv3.weight" in stored, "value.weight" in stored
+    is_tracking, is_dqn = "tracker.bids.weight" in stored, "conv3.weight" in stored
+    architecture: Architecture = "points" if is_tracking else "dqn" if is_dqn else "compact"
     outputs = len(class_centres(manifest.route_length or 0) if progress else manifest.actions)
-    network = Network("dqn" if is_dqn else "compact", outputs, dueling=dueling)
+    network = Network(architecture, outputs, dueling="value.weight" in stored)
     wanted = network.state_dict()
     if any(key not in stored or tuple(stored[key].dims) != tensor.shape for key, tensor in wanted.items()):
         raise AuxRewardError(f"{name} cannot be trained further. Use a float32 model that one of these commands wrote.")
     weights = {key: torch.tensor(numpy_helper.to_array(stored[key])) for key in wanted}
-    weights["conv1.weight"] = torch.einsum("ofyx,fc->ocyx", weights["conv1.weight"], network.view.inverse())
+    if not is_tracking:
+        weights["conv1.weight"] = torch.einsum("ofyx,fc->ocyx", weights["conv1.weight"], network.view.inverse())
     network.load_state_dict(weights)
     if (scale := stored.get("pixel_scale")) and tuple(scale.dims) == STACK_SHAPE[1:]:
         network.see_only(numpy_helper.to_array(scale) > 0)
@@ -76,7 +80,8 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, inputs, [output], output, None, None, None, **attributes))
         return output
 
-    def constant(self, name: str, value: np.ndarray | float) -> str:
+    def constant(self, name: str, value: torch.Tensor | np.ndarray | float) -> str:
+        value = value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
         self.constants.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
         return name
 
@@ -85,29 +90,74 @@ class _Graph:
         self.outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *columns]))
 
     def network(self, network: Network, prefix: str) -> str:
-        add = self.add
-        for name, tensor in (network.state_dict() | {"conv1.weight": network.frame_filters()}).items():
-            self.constant(prefix + name, tensor.detach().cpu().numpy())
+        add, weights = self.add, network.state_dict()
+        if not network.tracker:
+            weights["conv1.weight"] = network.frame_filters()
+        for name, tensor in weights.items():
+            self.constant(prefix + name, tensor)
 
-        def layer(operator: str, name: str, features: str, **attributes: int | list[int]) -> str:
-            return add(operator, features, f"{prefix}{name}.weight", f"{prefix}{name}.bias", **attributes)
+        def normalised(name: str, features: str, units: int) -> str:
+            return add("LayerNormalization", features, self.constant(prefix + name, np.ones(units)))
 
         pixels = add("Cast", "frames", to=TensorProto.FLOAT)
-        visible = network.visible.cpu().numpy() > 0
-        scale = PIXEL_SCALE if visible.all() else PIXEL_SCALE * visible
-        maps = add("Mul", pixels, self.constant(f"{prefix}pixel_scale", scale))
-        for number, convolution in enumerate(network.convolutions, 1):
-            maps = add("Relu", layer("Conv", f"conv{number}", maps, strides=list(convolution.stride)))
-        features = layer("Gemm", "hidden", add("Flatten", maps), transB=1)
+        seen = self._places(network, pixels) if network.tracker else self._maps(network, pixels, prefix)
+        features = self._dense(f"{prefix}hidden", seen)
         if network.second:
-            ones = self.constant(f"{prefix}ones", np.ones(network.layout.units))
-            features = layer("Gemm", "second", add("Relu", add("LayerNormalization", features, ones)), transB=1)
+            features = self._dense(f"{prefix}second", add("Relu", normalised("ones", features, network.layout.units)))
+        if network.tracker:
+            features = normalised("second_ones", features, network.layout.second_units)
         features = add("Relu", features)
-        values = layer("Gemm", "head", features, transB=1)
+        values = self._dense(f"{prefix}head", features)
         if network.dueling:
-            offset = add("Sub", layer("Gemm", "value", features, transB=1), add("ReduceMean", values, axes=[1]))
+            offset = add("Sub", self._dense(f"{prefix}value", features), add("ReduceMean", values, axes=[1]))
             values = add("Add", values, offset)
         return values
+
+    def _dense(self, name: str, features: str) -> str:
+        return self.add("Gemm", features, f"{name}.weight", f"{name}.bias", transB=1)
+
+    def _convolution(self, name: str, maps: str, **attributes: list[int]) -> str:
+        return self.add("Conv", maps, f"{name}.weight", f"{name}.bias", **attributes)
+
+    def _reshape(self, values: str, *shape: int) -> str:
+        return self.add("Reshape", values, self._integers(shape))
+
+    def _integers(self, values: int | tuple[int, ...]) -> str:
+        name = f"integers_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.array(values, np.int64), name))
+        return name
+
+    def _maps(self, network: Network, pixels: str, prefix: str) -> str:
+        visible = network.visible.cpu().numpy() > 0
+        scale = PIXEL_SCALE if visible.all() else PIXEL_SCALE * visible
+        maps = self.add("Mul", pixels, self.constant(f"{prefix}pixel_scale", scale))
+        for number, layer in enumerate(network.convolutions, 1):
+            maps = self.add("Relu", self._convolution(f"{prefix}conv{number}", maps, strides=list(layer.stride)))
+        return self.add("Flatten", maps)
+
+    def _places(self, network: Network, pixels: str) -> str:
+        """`Tracker.forward` on each frame, and then the features."""
+        assert network.tracker
+        add, constant, reshape = self.add, self.constant, self._reshape
+        contrasts = add("Mul", add("Sub", pixels, "tracker.background"), constant("scale", tracker.BRIGHTNESS_SCALE))
+        frames = reshape(contrasts, -1, 1, *STACK_SHAPE[1:])
+        cells = add("SpaceToDepth", frames, blocksize=tracker.CELL)
+        maps = add("Relu", self._convolution("tracker.shapes", cells, pads=[1] * 4))
+        maps = self._convolution("tracker.bids", add("Relu", self._convolution("tracker.mix", maps)))
+        maps = add("Mul", maps, constant("gains", network.tracker.gains()))
+        maps = reshape(add("Add", maps, constant("offsets", network.tracker.offsets())), 0, 3, tracker.POINTS, -1, 1)
+        bids, x, y = (add("Gather", maps, self._integers(part), axis=1) for part in range(3))
+        chances = add("Softmax", reshape(bids, 0, 0, 1, -1))
+        points = [add("Flatten", add("MatMul", chances, axis)) for axis in (x, y)]
+        square = [tracker.SCENE_CELL] * 2
+        scene = add("Flatten", add("AveragePool", frames, kernel_shape=square, strides=square))
+        sights = add("Concat", *points, scene, axis=1)
+        constant("features.weight", network.feature_weights)
+        constant("features.bias", network.feature_bias)
+        features = self._dense("features", reshape(sights, -1, STACK_SHAPE[0] * tracker.SIGHT_SIZE))
+        return add(
+            "Clip", features, constant("lowest", -tracker.FEATURE_LIMIT), constant("highest", tracker.FEATURE_LIMIT)
+        )
 
     def waypoint(self, logits: str, centres: np.ndarray) -> str:
         """The mean near the likeliest class. A mean over all would fall between two rooms that look alike."""

@@ -1,31 +1,30 @@
-"""The sizes of the networks, and the Adam settings that suit each."""
+"""The sizes of the networks, and the updates that suit each."""
 
 from typing import Literal, NamedTuple, TypeAlias
 
 from auxreward.errors import AuxRewardError
 
-Architecture: TypeAlias = Literal["compact", "dqn"]
+Architecture: TypeAlias = Literal["points", "compact", "dqn"]
 
 KERNELS_AND_STRIDES = ((8, 4), (4, 2), (3, 1))
 
 
 class Layout(NamedTuple):
     filters: tuple[int, ...]
+    """With none, a tracker does the seeing."""
     units: int
     second_units: int
     """A second dense layer, after layer normalisation. 0 leaves both out."""
     sees_changes: bool
+    batch_size: int
     learning_rate: float
     adam_epsilon: float
 
 
 LAYOUTS: dict[Architecture, Layout] = {
-    "compact": Layout(
-        filters=(16, 16), units=256, second_units=128, sees_changes=True, learning_rate=5e-4, adam_epsilon=1e-5
-    ),
-    "dqn": Layout(
-        filters=(32, 64, 64), units=512, second_units=0, sees_changes=False, learning_rate=1e-4, adam_epsilon=1.5e-4
-    ),
+    "points": Layout((), 256, 128, sees_changes=False, batch_size=128, learning_rate=2e-3, adam_epsilon=1e-5),
+    "compact": Layout((16, 16), 256, 128, sees_changes=True, batch_size=32, learning_rate=5e-4, adam_epsilon=1e-5),
+    "dqn": Layout((32, 64, 64), 512, 0, sees_changes=False, batch_size=32, learning_rate=1e-4, adam_epsilon=1.5e-4),
 }
 
 

@@ -14,8 +14,7 @@ from agent.learning.batches import Batches, Sampler
 from agent.learning.methods import Learning, ramp
 from agent.learning.network import Network, Pixels
 from agent.learning.state import DivergedError, State, restore_tensors, tensor_state
-from agent.learning.transitions import RewardRule
-from auxreward.manifest import Frames
+from agent.learning.transitions import Inputs, RewardRule
 
 _UPDATES_PER_AVERAGING = 20
 
@@ -29,7 +28,7 @@ class UpdateReport(NamedTuple):
 
 class _Prepared(NamedTuple):
     batches: Batches
-    pixels: list[Frames | Pixels]
+    pixels: list[Inputs | Pixels]
     targets: Tensor
 
 

@@ -16,7 +16,8 @@ class Learning(Settings):
     method: MethodName = "guided"
     """The preset that the other settings start from."""
     network: Architecture | None = None
-    """The Q-network's layers: DQN's own, or a compact set. If left out, the starting network's, or else compact."""
+    """The Q-network's layers: DQN's own, a compact set, or a few over tracked points. If left out, the starting
+    network's, or else what suits the demonstrations."""
     discount: Share | None = None
     """If left out, the starting network's, or else the method's."""
     n_step: Annotated[int, Field(gt=0, le=100)] = 5
@@ -25,7 +26,7 @@ class Learning(Settings):
     """Add a 1-step loss to the n-step one."""
     life_ends_return: bool = True
     """Cut the return at a lost life. The game goes on."""
-    life_cost: Weight = 0.5
+    life_cost: Weight = 1.0
     """The penalty for a lost life."""
     game_reward: Literal["scaled", "clip", "log"] = "scaled"
     """Clip the reward to -1..1; first divide it by the demonstrator's least gain; or take sign(r) * log(1 + |r|)."""
@@ -45,19 +46,19 @@ class Learning(Settings):
     """L2 penalty on all weights."""
     dueling: bool = True
     """Give the network a dueling head."""
-    batch_size: BatchSize = 32
-    """Transitions in each update."""
+    batch_size: BatchSize | None = None
+    """Transitions in each update. If left out, 128 for points and otherwise 32."""
     learning_rate: Positive | None = None
-    """Adam's step size at the start. If left out, 5e-4 for the compact network and 1e-4 for DQN's."""
+    """Adam's step size at the start. If left out, 1e-3 for points, 5e-4 for compact and 1e-4 for dqn."""
     final_rate_share: Share = 0.2
     """The share of it that is left after --anneal-updates."""
     adam_epsilon: Positive | None = None
-    """Adam's epsilon. If left out, 1e-5 for the compact network and 1.5e-4 for DQN's."""
+    """Adam's epsilon. If left out, 1.5e-4 for dqn and otherwise 1e-5."""
     target_every: Count = 200
     """Updates between copies to the target network."""
     average_over: Whole = 1_000
     """Evaluate and export a moving average of the weights over about this many updates. 0 takes the last ones."""
-    priority_alpha: Share = 0.5
+    priority_alpha: Share = 0.3
     """How strongly errors set the chance of replay. 0 is uniform."""
     priority_beta: Share = 0.4
     """The importance-sampling exponent at the start."""
@@ -74,6 +75,7 @@ class Learning(Settings):
         values = {
             "network": architecture,
             "discount": methods_discount if discount is None else discount,
+            "batch_size": layout.batch_size,
             "learning_rate": layout.learning_rate,
             "adam_epsilon": layout.adam_epsilon,
         }
@@ -87,9 +89,9 @@ class Interacting(Learning):
     """The served reward: p(a) - max p, or the paper's p(a). With none the run uses no served output at all."""
     aux_weight: Weight = 0.03
     """Its weight at the start."""
-    aux_final_weight: Weight = 0.01
+    aux_final_weight: Weight = 0.002
     """Its weight after the fade."""
-    aux_fade_steps: Count = 30_000
+    aux_fade_steps: Count = 15_000
     """Steps over which its weight fades."""
     demo_replay: Literal["share", "priority", "none"] = "share"
     """Demonstrations fill a fixed share of each batch, compete by priority, or stay out."""
@@ -97,7 +99,7 @@ class Interacting(Learning):
     """That fixed share. Unless they are a journey, it fades to 0 as the served reward's weight does."""
     demo_starts: Share = 0.85
     """The share of games that start from a state of the journey."""
-    drill_share: Share = 0.5
+    drill_share: Share = 0.625
     """The share of the games side by side that replay the moments before the others' failures."""
     drill_epsilon: Share = 0.02
     """The chance that a drill starts to hold a random action."""

@@ -1,4 +1,4 @@
-"""The convolutional networks: DQN's own, and a compact one that learns sooner for less."""
+"""The networks: DQN's own, a compact one that learns sooner for less, and one over a tracker's points."""
 
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from agent.learning.distinct import DistinctWindows, convolve_distinct
 from agent.learning.layouts import KERNELS_AND_STRIDES, LAYOUTS, Architecture
+from agent.learning.tracker import FEATURE_LIMIT, Tracker, feature_map
 from auxreward.manifest import STACK_SHAPE
 
 PIXEL_SCALE = 1 / 255
@@ -18,7 +19,7 @@ _CHANGES_AND_NEWEST = torch.tensor([[-8.0, 8, 0, 0], [0, -8, 8, 0], [0, 0, -8, 8
 """What moves is a few faint pixels. Filters over magnified changes find it in far fewer updates."""
 
 Pixels: TypeAlias = Tensor | DistinctWindows
-"""Frame stacks with values from 0 to 255, as `Backend.pixels` prepares them."""
+"""Frame stacks with values from 0 to 255, or their sights, as `Backend.pixels` prepares them."""
 
 
 class Network(nn.Module):
@@ -26,6 +27,8 @@ class Network(nn.Module):
     """How the first layer's four channels are made from the four frames."""
     visible: Tensor
     """255 for each pixel that the network sees, and 0 for the rest. `Backend.pixels` applies it."""
+    feature_weights: Tensor
+    feature_bias: Tensor
 
     def __init__(self, architecture: Architecture, outputs: int, *, dueling: bool) -> None:
         super().__init__()
@@ -38,7 +41,12 @@ class Network(nn.Module):
             self.convolutions.append(nn.Conv2d(channels, filters, kernel, stride))
             self.add_module(f"conv{number}", self.convolutions[-1])
             channels, side = filters, (side - kernel) // stride + 1
-        self.hidden = nn.Linear(channels * side * side, layout.units)
+        self.tracker = None if layout.filters else Tracker().requires_grad_(False)
+        """It is fitted beforehand and then stays as it is, so that each frame need be tracked only once."""
+        if self.tracker:
+            for name, tensor in zip(("feature_weights", "feature_bias"), feature_map(), strict=True):
+                self.register_buffer(name, tensor, persistent=False)
+        self.hidden = nn.Linear(len(self.feature_bias) if self.tracker else channels * side * side, layout.units)
         self.second = nn.Linear(layout.units, layout.second_units) if layout.second_units else None
         self.head = nn.Linear(layout.second_units or layout.units, outputs)
         if dueling:
@@ -48,7 +56,7 @@ class Network(nn.Module):
         self.register_buffer("view", _CHANGES_AND_NEWEST if layout.sees_changes else torch.eye(4), persistent=False)
         self.register_buffer("visible", torch.full(STACK_SHAPE[1:], 255, dtype=torch.uint8), persistent=False)
         with torch.no_grad():
-            if layout.sees_changes:
+            if architecture != "dqn":
                 self.head.weight.mul_(0.1)
             else:
                 first = self.convolutions[0].weight
@@ -68,6 +76,22 @@ class Network(nn.Module):
         return torch.einsum("ocyx,cf->ofyx", first, self.view) if self.layout.sees_changes else first
 
     def forward(self, pixels: Pixels) -> Tensor:
+        if self.tracker:
+            assert isinstance(pixels, Tensor)
+            places = functional.linear(pixels.flatten(1), self.feature_weights, self.feature_bias)
+            features = self.hidden(places.clamp_(-FEATURE_LIMIT, FEATURE_LIMIT))
+        else:
+            features = self._convolve(pixels)
+        if self.second:
+            features = self.second(_normalised(features).relu())
+        features = (_normalised(features) if self.tracker else features).relu()
+        outputs: Tensor = self.head(features)
+        if self.dueling:
+            outputs = outputs + (self.value(features) - outputs.mean(1, keepdim=True))
+        return outputs
+
+    def _convolve(self, pixels: Pixels) -> Tensor:
+        """The first dense layer's values."""
         dtype = pixels.dtype
         weights = [self.frame_filters() * PIXEL_SCALE, *(layer.weight for layer in self.convolutions[1:])]
         weights = [weight.to(dtype) for weight in weights]
@@ -79,14 +103,11 @@ class Network(nn.Module):
             for layer, weight, bias in zip(self.convolutions, weights, biases, strict=True):
                 maps = functional.conv2d(maps, weight, bias, layer.stride).relu_()
         # From here on in float32: bfloat16 has steps of 0.5 at a value of 100.
-        features = functional.linear(maps.flatten(1), self.hidden.weight.to(dtype), self.hidden.bias.to(dtype)).float()
-        if self.second:
-            features = self.second(functional.layer_norm(features, features.shape[1:]).relu())
-        features = features.relu()
-        outputs: Tensor = self.head(features)
-        if self.dueling:
-            outputs = outputs + (self.value(features) - outputs.mean(1, keepdim=True))
-        return outputs
+        return functional.linear(maps.flatten(1), self.hidden.weight.to(dtype), self.hidden.bias.to(dtype)).float()
+
+
+def _normalised(features: Tensor) -> Tensor:
+    return functional.layer_norm(features, features.shape[1:])
 
 
 def new_network(architecture: Architecture, outputs: int, *, dueling: bool, seed: int) -> Network:

@@ -6,21 +6,38 @@ from numpy.typing import NDArray
 from agent.emulator.atari import FRAME_SHAPE, Step
 from agent.learning.state import State
 from agent.learning.sum_tree import Slots, SumTree
+from agent.learning.tracker import SIGHT_SIZE, Tracker
 from agent.learning.transitions import NO_ACTION, NO_SLOT, Transitions
 from auxreward.manifest import STACK_SHAPE, Frames, Values
 from auxreward.progress import Track
+
+_FRAMES_PER_LOOK = 64
 
 
 class Replay:
     """Priorities over the ready slots of a table."""
 
-    def __init__(self, table: Transitions, *, alpha: float, floor: float) -> None:
+    def __init__(self, table: Transitions, *, alpha: float, floor: float, tracker: Tracker | None = None) -> None:
         self.table = table
+        self.written = len(table.frames)
+        self._tracker = tracker
+        self._looked_at = 0
+        if tracker:
+            table.sights = np.zeros((len(table.frames), SIGHT_SIZE), np.float32)
         self.tree = SumTree(len(table.frames))
         self._alpha = alpha
         self._floor = floor
         self._highest = 1.0
         self.tree.set(np.flatnonzero(table.ready), self._highest)
+
+    def look(self) -> None:
+        """Track the frames that are new. Not at the start, when a resumed run's tracker has yet to be restored."""
+        table = self.table
+        if self._tracker and table.sights is not None:
+            for first in range(self._looked_at, self.written, _FRAMES_PER_LOOK):
+                slots = np.arange(first, min(first + _FRAMES_PER_LOOK, self.written)) % len(table.frames)
+                table.sights[slots] = self._tracker.look(table.frames[slots])
+        self._looked_at = self.written
 
     def draw(self, count: int, random: np.random.Generator) -> Slots:
         """One slot from each of `count` equal stretches of the total priority."""
@@ -42,10 +59,12 @@ class Replay:
 class OnlineReplay(Replay):
     """A ring of the agent's own play. A step is not drawn until `release` brings the served values of where it led."""
 
-    def __init__(self, size: int, action_count: int, *, alpha: float, floor: float) -> None:
+    def __init__(
+        self, size: int, action_count: int, *, alpha: float, floor: float, tracker: Tracker | None = None
+    ) -> None:
         # The system commits these pages only as they are written.
         frames = np.empty((size, *FRAME_SHAPE), np.uint8)
-        super().__init__(Transitions(frames, action_count), alpha=alpha, floor=floor)
+        super().__init__(Transitions(frames, action_count), alpha=alpha, floor=floor, tracker=tracker)
         self.written = 0
         self._tracks = np.zeros((size, len(Track._fields)), np.float32)
         self._led_from = np.zeros(size, np.int64)
@@ -53,7 +72,7 @@ class OnlineReplay(Replay):
 
     @staticmethod
     def bytes_per_slot(action_count: int) -> int:
-        one = OnlineReplay(1, action_count, alpha=1, floor=1)
+        one = OnlineReplay(1, action_count, alpha=1, floor=1, tracker=Tracker())
         return one.table.frames.nbytes + one.tree.weights.nbytes + sum(c.nbytes for c in one._columns().values())
 
     def begin_episode(self, frames: Frames, copy_of: int = NO_SLOT) -> int:
@@ -134,12 +153,13 @@ class OnlineReplay(Replay):
 
     def get_state(self) -> State:
         """Without the frames, which a checkpoint writes once each."""
+        self.look()
         columns = {name: column[: self.written] for name, column in self._columns().items()}
         priorities = self.tree.weights[: self.written]
         return super().get_state() | {"priorities": priorities, "columns": columns, "written": self.written}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self.written = state["written"]
+        self.written = self._looked_at = state["written"]
         for name, column in self._columns().items():
             column[: self.written] = state["columns"][name]

@@ -1,17 +1,21 @@
 """Play, stored with each frame once."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.demonstrations.dataset import Demonstrations
 from agent.learning.sum_tree import Slots
+from agent.learning.tracker import Sights
 from auxreward.manifest import STACK_SHAPE, Frames, Values
 from auxreward.progress import progress_gain
 
 NO_SLOT = NO_ACTION = -1
+
+Inputs: TypeAlias = Frames | Sights
+"""What a network is given of an observation: its four frames, or what a tracker saw in them."""
 
 RewardRule: TypeAlias = Callable[["Transitions", Slots], Values]
 """The reward to learn from, for these steps."""
@@ -33,6 +37,7 @@ class Transitions:
     def __init__(self, frames: Frames, action_count: int) -> None:
         size = len(frames)
         self.frames = frames
+        self.sights: Sights | None = None
         self.previous = np.zeros(size, np.int64)
         """An episode's first slot names itself, which pads its stack."""
         self.following = np.zeros(size, np.int64)
@@ -68,16 +73,27 @@ class Transitions:
 
     def columns(self) -> dict[str, NDArray[np.generic]]:
         """Everything but the frames."""
-        return {name: column for name, column in vars(self).items() if name != "frames"}
+        return {name: column for name, column in vars(self).items() if name != "frames" and column is not None}
 
-    def stacks(self, slots: Slots, out: Frames | None = None) -> Frames:
+    @property
+    def seen(self) -> Inputs:
+        return self.frames if self.sights is None else self.sights
+
+    def stacks(self, slots: Slots) -> Frames:
+        return self.frames.take(self._histories(slots), axis=0)
+
+    def inputs(self, slots: Slots, out: Any = None) -> Inputs:
+        # NumPy's default mode would copy `out` once more.
+        inputs: Inputs = self.seen.take(self._histories(slots), axis=0, out=out, mode="clip")
+        return inputs
+
+    def _histories(self, slots: Slots) -> Slots:
         history = [slots]
         for _ in range(STACK_SHAPE[0] - 1):
             history.append(self.previous[history[-1]])
-        # NumPy's default mode would copy `out` once more.
-        return self.frames.take(np.stack(history[::-1], axis=-1), axis=0, out=out, mode="clip")
+        return np.stack(history[::-1], axis=-1)
 
-    def gains(self, slots: Slots | int) -> Values:
+    def gains(self, slots: Slots) -> Values:
         """The waypoints that these steps gained."""
         return progress_gain(self.progress[slots], self.progress[self.following[slots]])
 

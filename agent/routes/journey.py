@@ -1,6 +1,8 @@
 """The part of the demonstrations that is worth following step by step, if any is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,6 @@ from numpy.typing import NDArray
 from agent.demonstrations.dataset import Demonstrations, EpisodeSteps
 from agent.emulator.atari import FRAME_SKIP, Atari, Snapshot
 from agent.emulator.games import action_ids
-from agent.routes.places import Ram, read_ram
 from auxreward.manifest import Frames
 
 MOST_STEPS = 4_000
@@ -38,18 +39,20 @@ class Journey:
         """Its places in `Demonstrations.frames`."""
         return self.episode.first_frame + np.arange(self.steps + 1)
 
-    def replay(self) -> tuple[list[Snapshot], Ram]:
-        """The state before every `STEPS_PER_STATE`th step, and the RAM before each step and after the last."""
+    def replay(self) -> Iterator[Atari]:
+        """The game before each step, and after the last."""
         atari = Atari(self.game)
         atari.reset(self.episode.noops)
-        states, ram = [atari.save()], [read_ram(atari)]
+        yield atari
         assert self.episode.frame_actions is not None
         log = self.episode.frame_actions[self.episode.noops :].tolist()
-        for step in range(1, self.steps + 1):
-            atari.step_frames(log[(step - 1) * FRAME_SKIP : step * FRAME_SKIP])
-            states += [] if step % STEPS_PER_STATE else [atari.save()]
-            ram.append(read_ram(atari))
-        return states, np.array(ram)
+        for step in range(self.steps):
+            atari.step_frames(log[step * FRAME_SKIP : (step + 1) * FRAME_SKIP])
+            yield atari
+
+    def states(self) -> list[Snapshot]:
+        """The state before every `STEPS_PER_STATE`th step."""
+        return [atari.save() for atari in islice(self.replay(), 0, None, STEPS_PER_STATE)]
 
 
 def find_journey(demos: Demonstrations) -> Journey | None:

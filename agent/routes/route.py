@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.emulator.atari import Atari, Snapshot
 from agent.routes.journey import Journey
-from agent.routes.places import PROBING_STEPS, PlaceBytes, Ram, find_place_bytes
+from agent.routes.places import PROBING_STEPS, PlaceBytes, Ram, find_place_bytes, read_ram
 from auxreward.progress import OFF_ROUTE
 
 _WIDTH = 20
@@ -23,7 +23,7 @@ class Route:
         self.journey = journey
         self.states = states
         self.place = place
-        self.emulator_steps = journey.steps + PROBING_STEPS
+        self.emulator_steps = 2 * journey.steps + PROBING_STEPS
         self.rewards_earned = np.cumsum(np.insert(journey.episode.rewards[: journey.steps] > 0, 0, False))
         positions = place.positions(played)
         legs = list(zip(place.rooms(played).tolist(), self.rewards_earned.tolist(), strict=True))
@@ -56,7 +56,7 @@ class Route:
 
 def find_route(journey: Journey) -> Route | None:
     """None if the player's place cannot be found in RAM, or the player gets nowhere."""
-    states, played = journey.replay()
+    states, played = journey.states(), np.array([read_ram(atari) for atari in journey.replay()])
     place = find_place_bytes(Atari(journey.game), states, played)
     route = place and Route(journey, states, played, place)
     return route if route and route.length >= _FEWEST_WAYPOINTS else None

@@ -1,27 +1,25 @@
 """Clumsy scripted play along a route, each picture labelled from RAM with its waypoint."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.emulator.atari import FRAME_SHAPE, Atari
-from agent.emulator.games import ACTION_NAMES, NOOP
+from agent.demonstrations.actions import opposite
+from agent.emulator.atari import FRAME_SHAPE, STICKY, Atari
+from agent.emulator.games import NOOP
 from agent.routes.journey import STEPS_PER_STATE
 from agent.routes.places import read_ram
 from agent.routes.route import Route
 from auxreward.manifest import STACK_SHAPE, Frames
 from auxreward.progress import OFF_ROUTE
 
-_STICKY = 0.25
 _MOST_STEPS = 40
 _MOST_STEPS_OFF_ROUTE = 12
 _WHIM_CHANCE = 0.12
 _LONGEST_WHIM = 12
 _LONGEST_WAIT = 64
-_OPPOSITES = {"LEFT": "RIGHT", "RIGHT": "LEFT", "UP": "DOWN", "DOWN": "UP"}
 
 
 class Wanderings(NamedTuple):
@@ -39,7 +37,7 @@ class Wanderings(NamedTuple):
 
 def wander(route: Route, frame_count: int, seed: int) -> Wanderings:
     random = np.random.default_rng([seed, 2])
-    atari = Atari(route.journey.game, sticky=_STICKY)
+    atari = Atari(route.journey.game, sticky=STICKY)
     frames = np.empty((frame_count + STACK_SHAPE[0] + _MOST_STEPS, *FRAME_SHAPE), np.uint8)
     rows, written, walk, waited = [], 0, 0, 0
     offset = random.random()
@@ -75,7 +73,7 @@ def _walk(atari: Atari, route: Route, waypoint: int, earned: int, random: np.ran
         shown = int(actions[min(route.steps[waypoint], len(actions) - 1)])
         if whim_steps <= 0 and random.random() < _WHIM_CHANCE:
             # Turning back is common, or the way that the player faces would tell the way out from the way home.
-            whim = _opposite(shown) if random.random() < 0.5 else choices[random.integers(len(choices))]
+            whim = opposite(shown) if random.random() < 0.5 else choices[random.integers(len(choices))]
             whim_steps = int(random.integers(1, _LONGEST_WHIM + 1))
         step = atari.step(whim if whim_steps > 0 else shown)
         whim_steps -= 1
@@ -86,7 +84,3 @@ def _walk(atari: Atari, route: Route, waypoint: int, earned: int, random: np.ran
         waypoint = waypoint if found == OFF_ROUTE else found
         if step.terminated or steps_off_route == _MOST_STEPS_OFF_ROUTE or waypoint == route.length:
             return
-
-
-def _opposite(action: int) -> int:
-    return ACTION_NAMES.index(re.sub("|".join(_OPPOSITES), lambda way: _OPPOSITES[way[0]], ACTION_NAMES[action]))

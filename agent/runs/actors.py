@@ -15,15 +15,14 @@ from agent.learning.sum_tree import Slots
 from agent.learning.transitions import NO_SLOT
 from agent.runs.settings import InteractSettings
 from agent.runs.stalls import StallRule, Watch
-from auxreward.manifest import Frames
 
 _STEPS_PER_SNAPSHOT = 8
 _SNAPSHOTS_KEPT = 16
-_STEPS_BEFORE_FAILURE = 16
-_MOMENTS_TO_CHOOSE_FROM = 4
+_STEPS_BEFORE_FAILURE = 8
+_MOMENTS_TO_CHOOSE_FROM = 3
 _SHARE_DRILLED_WHERE_STALLED = 0.3
 _FAILURES_KEPT = 64
-_DRILL_STEPS = 64
+_DRILL_STEPS = 48
 _VISIT_STEPS = 300
 """Games that start on the journey end soon, so that all of it gets its turn."""
 _LONGEST_WHIM = 8
@@ -52,6 +51,8 @@ class _Episode:
     """It began at the game's true start, so its score means something."""
     must_fire: bool
     steps: int = 0
+    last_motion: int = 0
+    """Some games freeze for a while before they take a life."""
     whim: int = 0
     whim_steps: int = 0
     recent: list[_Moment] = field(default_factory=list)
@@ -79,13 +80,15 @@ class Actors:
         helps = settings.fire_help and "FIRE" in actions and waits_for_fire(game)
         self._fire = actions.index("FIRE") if helps else None
         self._games = [Atari(game, sticky=settings.sticky) for _ in range(settings.envs)]
-        self._players = max(1, round(settings.envs * (1 - settings.drill_share)))
+        self.players = max(1, round(settings.envs * (1 - settings.drill_share)))
+        """How many of the games, from the first on, are never drills."""
         self._failures: deque[_Moment] = deque(maxlen=_FAILURES_KEPT)
         self._new_slots: list[int] = []
         self._episodes = [self._begin_episode(index) for index in range(settings.envs)]
 
-    def stacks(self) -> Frames:
-        return np.stack([game.stack for game in self._games])
+    def slots(self) -> Slots:
+        """The present observations."""
+        return np.array([episode.slot for episode in self._episodes])
 
     def take_new_slots(self) -> Slots:
         """The observations made since the last call."""
@@ -105,6 +108,8 @@ class Actors:
             step = game.step(self._action_ids[action])
             episode.slot = self._replay.add_step(episode.slot, action, step, is_whim=is_whim)
             episode.steps += 1
+            if not (step.life_lost or np.array_equal(*game.stack[-2:])):
+                episode.last_motion = episode.steps
             episode.must_fire = step.life_lost
             self._new_slots.append(episode.slot)
             if self._has_ended(game, episode, step):
@@ -132,7 +137,7 @@ class Actors:
         if episode.is_drill:
             return is_over or has_failed or episode.steps == _DRILL_STEPS
         if has_failed:
-            self._note_failure(episode, by_step=episode.steps - _STEPS_BEFORE_FAILURE - 1)
+            self._note_failure(episode, by_step=episode.last_motion - _STEPS_BEFORE_FAILURE)
         verdict = self._stalls.judge(episode.watch, self._replay.table)
         if verdict == "stalled":
             # Most stalls begin with a wrong turn, or with something left behind.
@@ -149,7 +154,7 @@ class Actors:
 
     def _begin_episode(self, index: int) -> _Episode:
         game, random = self._games[index], self._random
-        is_drill = index >= self._players and bool(self._failures)
+        is_drill = index >= self.players and bool(self._failures)
         moments = self._failures if is_drill else self._demo_moments
         is_whole = not is_drill and not (moments and random.random() < self._settings.demo_starts)
         seed = int(random.integers(2**63))

@@ -7,6 +7,8 @@ from statistics import fmean
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from agent.learning.backend import Backend
 from agent.learning.batches import BATCHES_PER_DRAW, Sampler
 from agent.learning.demo_replay import DemoReplay
@@ -54,6 +56,10 @@ def interact(settings: InteractSettings) -> Path:
 
 def _starting_network(start: Start, settings: InteractSettings, earlier: RunRecord | None) -> Network:
     if start.init is None:
+        if settings.network == "points" and start.inputs["init"] == "none":
+            raise AuxRewardError(
+                "--network points needs the tracker that python -m agent.pretrain fits. Pass --init RUN."
+            )
         architecture = choose_architecture(
             settings.network, earlier.settings["network"] if earlier else None, "the run"
         )
@@ -73,11 +79,15 @@ class _PhaseTwo(QTraining):
         self, start: Start, network: Network, backend: Backend, run: RunFolder, settings: InteractSettings
     ) -> None:
         self._replay = OnlineReplay(
-            settings.replay_size, len(start.actions), alpha=settings.priority_alpha, floor=settings.priority_floor
+            settings.replay_size,
+            len(start.actions),
+            alpha=settings.priority_alpha,
+            floor=settings.priority_floor,
+            tracker=network.tracker,
         )
         journey, demos = start.journey, None
         if start.demos and settings.demo_replay != "none":
-            demos = DemoReplay(start.demos, journey, settings)
+            demos = DemoReplay(start.demos, journey, settings, network.tracker)
         sampler = Sampler(settings, demos, self._replay, settings.seed)
         learner = Learner(network, sampler, settings, backend)
         manifest = Manifest(
@@ -102,11 +112,11 @@ class _PhaseTwo(QTraining):
             start.actions,
             self._replay,
             settings,
-            demo_states=journey.replay()[0] if journey and settings.demo_starts else [],
+            demo_states=journey.states() if journey and settings.demo_starts else [],
             stalls=self._stalls,
             reward_unit=self._rewards.unit,
         )
-        self._q_values = backend.predictor(learner.online)
+        self._newest = backend.predictor(learner.online)
         self._unlogged_scores: list[float] = []
         self._recent_scores: list[float] = []
 
@@ -124,7 +134,7 @@ class _PhaseTwo(QTraining):
                 self._tally_rewards(steps, rewards)
 
         count = min(settings.envs, settings.steps - self.step)
-        greedy = self._q_values(self._actors.stacks()).argmax(axis=1)[:count]
+        greedy = self._best_actions()[:count]
         self._learn(rewards, self.step + count)
         scores = self._actors.play(greedy, ramp(1.0, settings.epsilon, self.step, settings.epsilon_steps))
         if self.feed:
@@ -136,6 +146,14 @@ class _PhaseTwo(QTraining):
         self.step += count
         self._unlogged_scores += scores
         self._recent_scores = (self._recent_scores + scores)[-_RECENT_EPISODES:]
+
+    def _best_actions(self) -> Slots:
+        """Players use the averaged weights, so the failures that get drilled are those of the exported network."""
+        self._replay.look()
+        players, drills = np.split(self._replay.table.inputs(self._actors.slots()), [self._actors.players])
+        values = [self.policy(players), *([self._newest(drills)] if len(drills) else [])]
+        best: Slots = np.concatenate(values).argmax(axis=1)
+        return best
 
     def _faded(self, first: float, last: float) -> float:
         return ramp(first, last, self.step, self._settings.aux_fade_steps)

@@ -11,7 +11,7 @@ from agent.learning.waypoints import NEIGHBOURHOOD, class_centres, draw_examples
 from agent.routes.gauges import visible_pixels
 from agent.routes.route import Route
 from agent.routes.wandering import wander
-from agent.runs.scorecard import ProgressCard
+from agent.runs.progress_card import ProgressCard
 from agent.runs.settings import FitRewardSettings
 from auxreward.terminal import progress_bar
 

@@ -32,7 +32,7 @@ class QTraining(Job):
         self._manifest = manifest
         self._run = run
         self._run_settings = settings
-        self._policy = backend.predictor(learner.policy)
+        self.policy = backend.predictor(learner.policy)
         self._best_score: float | None = None
 
     def train(self, total: int) -> Path:
@@ -59,7 +59,7 @@ class QTraining(Job):
             EpisodePlan("sticky", number, settings.seed, max_frames=settings.eval_frames, for_tuning=True)
             for number in range(settings.eval_episodes)
         ]
-        scores = [episode.score for episode in play_episodes(self._policy, self._manifest, plans)]
+        scores = [episode.score for episode in play_episodes(self.policy, self._manifest, plans)]
         if self._best_score is None or fmean(scores) > self._best_score:
             self._best_score = fmean(scores)
             self._export("best.onnx")

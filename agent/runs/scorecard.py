@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 from agent.demonstrations.dataset import Demonstrations
 from agent.learning.sum_tree import Slots
 from agent.learning.transitions import Transitions
-from agent.learning.waypoints import NEIGHBOURHOOD
+from agent.runs.progress_card import ProgressCard
 from auxreward.errors import AuxRewardError
 
 HELD_OUT_SHARE = 0.1
@@ -43,23 +43,6 @@ class Split(NamedTuple):
     train_episodes: int
     test_episodes: int
     """0 when the end of a lone episode is held out."""
-
-
-class ProgressCard(BaseModel):
-    journey_steps: int
-    waypoints: int
-    emulator_steps: int
-    """Spent on replaying, probing and wandering."""
-    test_steps: int
-    accuracy: float
-    """The share of held-out walks' pictures that are placed within `NEIGHBOURHOOD` waypoints."""
-
-    def __str__(self) -> str:
-        return (
-            f"Progress: {self.waypoints:,} waypoints from the best episode's first {self.journey_steps:,} steps, "
-            f"labelled from RAM in {self.emulator_steps:,} emulator steps. "
-            f"{self.accuracy:.1%} of held-out pictures are placed within {NEIGHBOURHOOD} waypoints."
-        )
 
 
 class Scorecard(BaseModel):

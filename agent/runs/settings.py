@@ -84,6 +84,8 @@ class PretrainSettings(Learning, PeriodicEvaluation, OfflineSettings):
     """Updates in all."""
     trunk: str | None = None
     """Start all layers but the heads from this model, or from its progress network: a run, a file or a reference."""
+    tracker_updates: Whole = 1_200
+    """Updates for the tracker, which is tried where there is no journey. With 0 it is not."""
     zero_one_reward: bool = False
     """The paper's phase one: reward 1 for the demonstrated action and 0 for every other, in place of the game's."""
     eval_every: Whole = 10_000
@@ -95,6 +97,8 @@ class PretrainSettings(Learning, PeriodicEvaluation, OfflineSettings):
             raise ValueError("pddqn has no phase one. Run python -m agent.interact --method pddqn --game GAME")
         if self.zero_one_reward and (self.n_step > 1 or self.one_step_loss):
             raise ValueError("the zero-one reward has one 1-step loss. Pass --n-step 1 --no-one-step-loss")
+        if self.network == "points" and not (self.tracker_updates or self.trunk):
+            raise ValueError("--network points needs a tracker, so --tracker-updates cannot be 0")
         return self
 
 

@@ -76,8 +76,8 @@ def describe_start(start: Start, settings: InteractSettings) -> str:
         if settings.progress_weight and (length := start.reward.manifest.route_length):
             reward += f", with progress along {length:,} waypoints"
     if start.journey and settings.demo_replay != "none":
-        demos = f"a journey of {start.journey.steps:,} steps from {settings.demos}, which games also start from"
-        demos = demos if settings.demo_starts else demos.removesuffix(", which games also start from")
+        demos = f"a journey of {start.journey.steps:,} steps from {settings.demos}"
+        demos += ", which games also start from" if settings.demo_starts else ""
     elif start.demos and settings.demo_replay != "none":
         demos = f"{sum(len(episode.actions) for episode in start.demos.episodes):,} steps from {settings.demos}"
     elif start.demos:

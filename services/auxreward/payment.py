@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import ArrayLike, NDArray
 
@@ -37,8 +38,7 @@ class Payer:
         url: str | None,
         model: str | None,
         spaces: tuple[Space[Any], Space[Any]],
-        game: str | None,
-        meanings: list[str] | None,
+        unwrapped: Any,
         *,
         weight: float,
         progress_weight: float,
@@ -55,6 +55,7 @@ class Payer:
             version = impatient.resolve(model, "reward")
         if progress_weight:
             version.require_progress()
+        game, meanings = _describe(unwrapped)
         known = version.manifest.actions
         if game and game_id(game) != version.manifest.game:
             raise AuxRewardError(f"{version.ref} is for {version.manifest.game}, not {game_id(game)}")
@@ -103,3 +104,18 @@ class Payer:
             place = _Place(*Track().follow(readings[0]), lives, ref)
         self._places[game] = _Place(*place.track.follow(readings[1], life_lost=lives < place.lives), lives, ref)
         return place.progress, self._places[game].progress
+
+
+def _game(spec: EnvSpec | None) -> str | None:
+    return spec.kwargs.get("game") if spec else None
+
+
+def _describe(env: Any) -> tuple[str | None, list[str] | None]:
+    """The game and its actions' names, as far as an unwrapped environment, single or vector, tells them."""
+    if hasattr(env, "get_action_meanings"):
+        return _game(env.spec), env.get_action_meanings()
+    if hasattr(env, "ale"):  # ALE's own vector environment.
+        return _game(env.spec), [action.name for action in env.ale.get_action_set()]
+    if hasattr(env, "call") and all(env.call("has_wrapper_attr", "get_action_meanings")):
+        return _game(env.call("spec")[0]), env.call("get_action_meanings")[0]
+    return None, None

@@ -4,7 +4,6 @@ from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
@@ -48,7 +47,7 @@ class ServedReward(gymnasium.Wrapper[Frames, Any, Frames, Any], gymnasium.utils.
             url,
             model,
             spaces,
-            *_describe(env.unwrapped),
+            env.unwrapped,
             weight=weight,
             progress_weight=progress_weight,
             centre=centre,
@@ -97,7 +96,7 @@ class VectorServedReward(VectorWrapper):
             url,
             model,
             spaces,
-            *_describe(env.unwrapped),
+            env.unwrapped,
             weight=weight,
             progress_weight=progress_weight,
             centre=centre,
@@ -141,18 +140,3 @@ class VectorServedReward(VectorWrapper):
 
 def _with_facts(info: dict[str, Any], facts: dict[str, Any], mask: NDArray[np.bool_]) -> dict[str, Any]:
     return info | facts | {f"_{key}": mask.copy() for key in facts}
-
-
-def _game(spec: EnvSpec | None) -> str | None:
-    return spec.kwargs.get("game") if spec else None
-
-
-def _describe(env: Any) -> tuple[str | None, list[str] | None]:
-    """The game and its actions' names, as far as an unwrapped environment, single or vector, tells them."""
-    if hasattr(env, "get_action_meanings"):
-        return _game(env.spec), env.get_action_meanings()
-    if hasattr(env, "ale"):  # ALE's own vector environment.
-        return _game(env.spec), [action.name for action in env.ale.get_action_set()]
-    if hasattr(env, "call") and all(env.call("has_wrapper_attr", "get_action_meanings")):
-        return _game(env.call("spec")[0]), env.call("get_action_meanings")[0]
-    return None, None

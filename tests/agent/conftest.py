@@ -24,7 +24,7 @@ def demos(tmp_path_factory):
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     write_model(folder / "breakout.onnx", "reward")
-    write_model(folder / "breakout-q.onnx", "q")
+    write_model(folder / "breakout-q.onnx", "q", architecture="points")
     return folder
 
 

@@ -47,9 +47,9 @@ def played_stacks(game, count):
     return np.stack(stacks[::3])
 
 
-def write_model(path, kind, *, seed=0, game="breakout", actions=ACTIONS, method="guided"):
+def write_model(path, kind, *, seed=0, game="breakout", actions=ACTIONS, method="guided", architecture="compact"):
     """An untrained network, exported."""
-    architecture = "compact" if (kind, method) == ("q", "guided") else "dqn"
+    architecture = architecture if (kind, method) == ("q", "guided") else "dqn"
     network = new_network(architecture, len(actions), dueling=kind == "q" and method in ("guided", "dqfd"), seed=seed)
     training = {"method": method, "discount": 0.99} if kind == "q" else {}
     path.write_bytes(to_onnx(network, Manifest(kind=kind, game=game, actions=actions, **training)))

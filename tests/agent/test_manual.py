@@ -85,6 +85,7 @@ def test_the_tutorials_commands_lead_from_play_to_a_report(tmp_path):
     (tmp_path / "log.csv").write_text("action\n" + ("UP\n" * 160 + "NOOP\n" * 40) * 4)
     script = commands_of("docs/tutorial.md").replace("demos record", "demos import log.csv").replace("sleep 30", "")
     script = re.sub(r"(--updates \d)000", r"\1", re.sub(r"(--steps \d0)000", r"\1 --envs 2", script))
+    script = script.replace("agent.pretrain", "agent.pretrain --tracker-updates 5")
     output = run_script(script.replace("--episodes 10", "--episodes 1 --max-frames 200"), tmp_path)
     assert "freeway@2 is live" in output
     assert "Resuming from step 30" in output

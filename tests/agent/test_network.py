@@ -64,14 +64,19 @@ def test_adam_moves_the_weights_as_torchs_own_does():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=1e-4)
 
 
-def half_blind(network):
-    network.see_only(np.arange(84 * 84).reshape(84, 84) >= 84 * 20)
+def with_its_own_sight(network):
+    if network.tracker:
+        network.tracker.background.copy_(torch.from_numpy(played_stacks("breakout", 1)[0, 0]))
+        network.tracker.row_bids.normal_()
+        network.tracker.column_bids.normal_()
+    else:
+        network.see_only(np.arange(84 * 84).reshape(84, 84) >= 84 * 20)
     return network
 
 
-@pytest.mark.parametrize("architecture", ["dqn", "compact"])
+@pytest.mark.parametrize("architecture", ["dqn", "compact", "points"])
 def test_weights_and_manifest_come_back_from_the_file(architecture):
-    network = half_blind(new_network(architecture, 4, dueling=True, seed=3))
+    network = with_its_own_sight(new_network(architecture, 4, dueling=True, seed=3))
     manifest = Manifest(kind="q", game="breakout", actions=ACTIONS, method="guided", discount=0.9)
     data = to_onnx(network, manifest)
     assert read_manifest(data) == manifest
@@ -81,11 +86,12 @@ def test_weights_and_manifest_come_back_from_the_file(architecture):
 
 
 @pytest.mark.parametrize(
-    ("kind", "architecture", "dueling"), [("reward", "dqn", False), ("q", "dqn", False), ("q", "compact", True)]
+    ("kind", "architecture", "dueling"),
+    [("reward", "dqn", False), ("q", "dqn", False), ("q", "compact", True), ("q", "points", True)],
 )
 def test_served_values_equal_torchs_alone_or_batched(tmp_path, kind, architecture, dueling):
     stacks, network = played_stacks("breakout", 40), new_network(architecture, 4, dueling=dueling, seed=1)
-    network = half_blind(network) if architecture == "compact" else network
+    network = with_its_own_sight(network) if architecture != "dqn" else network
     with torch.no_grad():
         if kind == "q":
             (network.value if dueling else network.head).bias += 20

@@ -71,7 +71,7 @@ def test_the_reward_model_carries_its_scorecard_and_can_adopt_anothers_actions(d
 )
 def test_a_killed_fit_resumes_to_the_same_model(demos, tmp_path, verb, run, kind, model):
     values = {"demos": demos, "updates": 200, "batch_size": 4, "log_every": 20, "checkpoint_every": 20, "threads": 1}
-    values["device"] = "cpu"
+    values |= {"device": "cpu"} | ({"network": "points", "tracker_updates": 3} if verb == "pretrain" else {})
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
     process = start(verb, "--out", tmp_path / "killed", *flags)
     wait_for_step(tmp_path / "killed", 40, process)
@@ -99,6 +99,7 @@ def test_divergence_keeps_the_last_good_checkpoint(demos, tmp_path, monkeypatch)
     factors, huber = itertools.chain([1.0] * 13, itertools.repeat(np.nan)), losses.huber
     monkeypatch.setattr(losses, "huber", lambda error: huber(error) * next(factors))
     values = {"demos": demos, "out": tmp_path, "batch_size": 2, "checkpoint_every": 4, "device": "cpu"}
+    values["network"] = "compact"
     with pytest.raises(DivergedError):
         pretrain(build_settings(PretrainSettings, values))
     saved = Checkpoint(tmp_path).load()["job"]

@@ -80,7 +80,7 @@ def test_a_mistaken_config_file_is_named(tmp_path, text, message):
 
 def test_a_run_folder_is_guarded(demos, tmp_path):
     def run(**values):
-        values = {"demos": demos, "out": tmp_path, "updates": 2, "batch_size": 2, "threads": 1} | values
+        values = {"demos": demos, "out": tmp_path, "updates": 2, "tracker_updates": 0, "threads": 1} | values
         return pretrain(build_settings(PretrainSettings, values))
 
     model = run().read_bytes()

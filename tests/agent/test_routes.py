@@ -13,6 +13,7 @@ from agent.learning.export import from_onnx
 from agent.learning.methods import Learning
 from agent.routes.gauges import visible_pixels
 from agent.routes.journey import find_journey
+from agent.routes.places import read_ram
 from agent.routes.route import find_route
 from agent.runs.checkpoint import Checkpoint
 from agent.runs.flags import build_settings
@@ -49,7 +50,7 @@ def test_one_screen_with_frequent_rewards_is_no_journey(demos):
 
 
 def test_probing_finds_the_car_and_the_route_leaves_out_the_pause_and_the_detour(route):
-    _, ram = route.journey.replay()
+    ram = np.array([read_ram(atari) for atari in route.journey.replay()])
     assert route.place.position[0] == 63
     assert np.array_equal(np.diff(route.place.rooms(ram)) != 0, np.diff(ram[:, 92]) != 0)
     assert len(set(route.progress[PAUSE])) == 1
@@ -63,7 +64,7 @@ def test_a_log_that_is_not_at_the_agents_pace_is_a_journey_too(tmp_path):
     import_files([tmp_path / "log.csv"], "private_eye", tmp_path / "demos", retime_effort=0)
     journey = find_journey(load_demonstrations(tmp_path / "demos"))
     assert journey.episode.ale_actions is None
-    np.testing.assert_array_equal([state.stack[-1] for state in journey.replay()[0]], journey.frames[::4])
+    np.testing.assert_array_equal([state.stack[-1] for state in journey.states()], journey.frames[::4])
 
 
 def test_a_counter_that_runs_sideways_is_not_taken_for_a_coordinate(tmp_path):

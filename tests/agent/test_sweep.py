@@ -32,7 +32,7 @@ cluster.shutdown()
 def write_sweep(folder, url, demos, top="", game=""):
     (folder / "sweep.toml").write_text(
         f"out = '{folder / 'out'}'\nreward-url = '{url}'\n{top}\n[games.Breakout]\ndemos = '{demos}'\n{game}\n"
-        "[pretrain]\nupdates = 5\nbatch_size = 4\n"
+        "[pretrain]\nupdates = 5\nbatch_size = 4\ntracker_updates = 0\n"
         "[interact]\nsteps = 1000\nenvs = 2\nlearning_starts = 100\nupdate_every = 16\nbatch_size = 4\n"
         "replay_size = 2000\nlog_every = 100\ncheckpoint_every = 100\n"
         "[evaluate]\nprotocols = ['sticky']\nepisodes = 1\nmax_frames = 200\n"
