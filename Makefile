@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-dev
 starter-models: install
 	$(BIN)/python -m agent.demos generate --game breakout --out runs/starter/demos --steps 200000
 	$(BIN)/python -m agent.fit_reward --demos runs/starter/demos --out runs/starter/reward --resume
-	$(BIN)/python -m agent.pretrain --demos runs/starter/demos --out runs/starter/q --trunk runs/starter/reward --updates 20000 --resume
+	$(BIN)/python -m agent.pretrain --demos runs/starter/demos --out runs/starter/q --resume
 	cp runs/starter/reward/reward.onnx models/breakout.onnx
 	cp runs/starter/q/q.onnx models/breakout-q.onnx
 

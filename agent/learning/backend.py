@@ -69,8 +69,6 @@ class Backend:
         """The network's input for `uint8` stacks. What is prepared already, or tracked, passes through."""
         if not isinstance(stacks, Tensor) or stacks.dtype != torch.uint8:
             return stacks
-        if network.tracker:
-            return network.tracker.forward(stacks)
         stacks = stacks & network.visible
         if self.on_gpu:
             return stacks.to(self._dtype, memory_format=torch.channels_last)

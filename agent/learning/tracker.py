@@ -55,7 +55,7 @@ class Tracker(nn.Module):
         contrasts = self.contrasts(frames.flatten(0, -3))
         scene = functional.avg_pool2d(contrasts, SCENE_CELL)
         sights = torch.cat([self.locate(contrasts)[1].flatten(1), scene.flatten(1)], dim=1)
-        return sights.unflatten(0, frames.shape[:-2])
+        return sights.view(*frames.shape[:-2], SIGHT_SIZE)
 
     @torch.no_grad()
     def look(self, frames: Frames) -> Sights:
@@ -84,9 +84,25 @@ class Tracker(nn.Module):
         return torch.cat([self.row_bids + self.column_bids, x, x.transpose(1, 2)])
 
 
+class Watcher:
+    """Tracks the stacks of games in play, which share three of their four frames with the call before."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._known: dict[bytes, Sights] = {}
+
+    def look(self, stacks: Frames) -> Sights:
+        frames = stacks.reshape(-1, SIDE, SIDE)
+        keys = [frame.tobytes() for frame in frames]
+        if new := {key: number for number, key in enumerate(keys) if key not in self._known}:
+            self._known |= zip(new, self._tracker.look(frames[list(new.values())]), strict=True)
+        self._known = {key: self._known[key] for key in keys}
+        return np.stack([self._known[key] for key in keys]).reshape(len(stacks), -1, SIGHT_SIZE)
+
+
 def feature_map() -> tuple[Tensor, Tensor]:
     """The weights and bias that turn a stack's sights into the newest places, each step's motion, and the scene."""
-    places, scene = torch.eye(SIGHT_SIZE).split([2 * POINTS, SIGHT_SIZE - 2 * POINTS])
+    places, scene = torch.eye(SIGHT_SIZE).tensor_split([2 * POINTS])
     frames = torch.eye(STACK_SHAPE[0])
     newest_and_steps = torch.cat([frames[-1:], _MOTION_GAIN * frames.diff(dim=0)])
     weights = torch.cat(

@@ -83,12 +83,12 @@ def _loss(tracker: Tracker, clips: Tensor, movers: _Movers, done: float) -> Tens
     uncovered = -movers.shares @ torch.log(covered + 1e-4)
 
     near = 1 / (1 + ((centres[:, None] - centres) / _LONGEST_STRIDE) ** 4)
-    chances = chances.unflatten(0, (_CLIPS, -1))
+    chances = torch.unflatten(chances, 0, (_CLIPS, -1))
     swapped = 1 - ((near @ chances[:, 1:2] @ near) * chances[:, ::2]).sum((3, 4)).mean()
 
     claims = movers.shares[:, None] * (covers / (covers.sum(1, keepdim=True) + 0.05)).detach()
     off_centre = (claims * torch.log1p(_square_distances(points, movers) / 9)).sum()
-    jitter = torch.log1p(4 * points.unflatten(0, (_CLIPS, -1)).diff(n=2, dim=1) ** 2).mean()
+    jitter = torch.log1p(4 * torch.unflatten(points, 0, (_CLIPS, -1)).diff(n=2, dim=1) ** 2).mean()
     # First find the things, then keep to one each, and only then be exact.
     return uncovered + min(1, 4 * done) * swapped + min(1, max(0, 4 * done - 1)) * (3 * off_centre + 0.3 * jitter)
 

@@ -150,7 +150,7 @@ class _PhaseTwo(QTraining):
     def _best_actions(self) -> Slots:
         """Players use the averaged weights, so the failures that get drilled are those of the exported network."""
         self._replay.look()
-        players, drills = np.split(self._replay.table.inputs(self._actors.slots()), [self._actors.players])
+        players, drills = map(self._replay.table.inputs, np.split(self._actors.slots(), [self._actors.players]))
         values = [self.policy(players), *([self._newest(drills)] if len(drills) else [])]
         best: Slots = np.concatenate(values).argmax(axis=1)
         return best

@@ -4,11 +4,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from agent.evaluation.episodes import EpisodePlan, play_episodes
+from agent.evaluation.episodes import EpisodePlan, Policy, play_episodes
 from agent.learning.backend import Backend
 from agent.learning.export import to_onnx
 from agent.learning.learner import Learner
 from agent.learning.state import State
+from agent.learning.tracker import Watcher
 from agent.runs.driver import Job, crossed, drive
 from agent.runs.folder import RunFolder
 from agent.runs.metrics import Tally
@@ -59,7 +60,9 @@ class QTraining(Job):
             EpisodePlan("sticky", number, settings.seed, max_frames=settings.eval_frames, for_tuning=True)
             for number in range(settings.eval_episodes)
         ]
-        scores = [episode.score for episode in play_episodes(self.policy, self._manifest, plans)]
+        watcher = Watcher(tracker) if (tracker := self.learner.policy.tracker) else None
+        policy: Policy = (lambda stacks: self.policy(watcher.look(stacks))) if watcher else self.policy
+        scores = [episode.score for episode in play_episodes(policy, self._manifest, plans)]
         if self._best_score is None or fmean(scores) > self._best_score:
             self._best_score = fmean(scores)
             self._export("best.onnx")

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from agent.learning.fields import BatchSize, Count, Device, Positive, Precision, Seed, Settings, Shift, Weight, Whole
 from agent.learning.methods import Interacting, Learning
 
+_TRACKER_UPDATES = 1_200
 STEPS_PER_REQUEST = 32
 REWARD_LAG_STEPS = 256
 """A reward is taken in this many steps after it is asked for, however soon it comes, so timing changes nothing."""
@@ -84,7 +85,7 @@ class PretrainSettings(Learning, PeriodicEvaluation, OfflineSettings):
     """Updates in all."""
     trunk: str | None = None
     """Start all layers but the heads from this model, or from its progress network: a run, a file or a reference."""
-    tracker_updates: Whole = 1_200
+    tracker_updates: Whole = _TRACKER_UPDATES
     """Updates for the tracker, which is tried where there is no journey. With 0 it is not."""
     zero_one_reward: bool = False
     """The paper's phase one: reward 1 for the demonstrated action and 0 for every other, in place of the game's."""
@@ -156,13 +157,15 @@ class QuickstartSettings(Settings):
     """Fixes every random choice."""
     device: Device = "auto"
     """Where to train. auto takes a GPU where there is one."""
-    demo_steps: Count = 80_000
+    demo_steps: Count = 40_000
     """Steps of scripted play."""
-    reward_updates: Count = 6_000
+    reward_updates: Count = 4_000
     """Updates of the reward model."""
+    tracker_updates: Whole = _TRACKER_UPDATES
+    """Updates of the tracker."""
     pretrain_updates: Count = 300
     """Updates in phase one."""
-    steps: Count = 50_000
+    steps: Count = 96_000
     """Steps in phase two."""
     episodes: Count = 30
     """Episodes in each evaluation."""

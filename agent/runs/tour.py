@@ -34,10 +34,8 @@ def run_quickstart(settings: QuickstartSettings) -> None:
     reward = fit_reward(build_settings(FitRewardSettings, shared | reward_values))
 
     _announce(3, "Phase one: learn from the demonstrations")
-    # Long enough to reach from a missed ball to the lost life.
-    shared["n_step"] = 10
-    # There is no time to learn to see anew, so the network is the reward model's.
-    phase_one_values = {"out": out / "phase-one", "updates": settings.pretrain_updates, "trunk": str(reward)}
+    phase_one_values = {"out": out / "phase-one", "updates": settings.pretrain_updates}
+    phase_one_values["tracker_updates"] = settings.tracker_updates
     phase_one = pretrain(build_settings(PretrainSettings, shared | phase_one_values))
 
     _announce(4, "Start a server, and push both models")
@@ -50,11 +48,6 @@ def run_quickstart(settings: QuickstartSettings) -> None:
             "reward_url": server.url,
             "steps": settings.steps,
             "replay_size": 100_000,
-            # There is little time to learn from the game's own reward, so the demonstrator's counts for more.
-            "aux_weight": 0.3,
-            "aux_fade_steps": 100_000,
-            # It practises the game as the script played it. Sticky actions take far longer to master.
-            "sticky": 0.0,
         }
         phase_two = interact(build_settings(InteractSettings, shared | phase_two_values))
 

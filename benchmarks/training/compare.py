@@ -42,7 +42,7 @@ class Bench:
     def __init__(self, folder: Path, url: str, models: Path, steps: int, device: str) -> None:
         self.folder, self.url, self.steps, self.device = folder, url, steps, device
         self.runs = (folder / f"run-{number}" for number in itertools.count())
-        self.starter = load_model_file(models / "breakout-q.onnx")
+        self.starter = load_model_file(models / "breakout.onnx")
         self.demos = folder / "demos"
         python("-m", "agent.demos", "generate", "--game", "breakout", "--out", self.demos, "--steps", 20_000)
 
@@ -54,10 +54,12 @@ class Bench:
         return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
 
     def interact(self, method: str, *flags: object) -> float:
-        # Speed depends on how varied the pictures are, so every method plays as well as the starter network does.
-        manifest = self.starter.manifest.model_copy(update={"method": method})
+        # Speed depends on how varied the pictures are, so every method plays as the starter reward model does.
+        game, actions = self.starter.manifest.game, self.starter.manifest.actions
+        network = new_network("dqn", len(actions), dueling=True, seed=0)
+        network.load_state_dict(from_onnx(self.starter.data, self.starter.manifest, "").state_dict(), strict=False)
         init = self.folder / "init.onnx"
-        init.write_bytes(to_onnx(from_onnx(self.starter.data, manifest, "starter"), manifest))
+        init.write_bytes(to_onnx(network, Manifest(kind="q", game=game, actions=actions, method=method)))
         playing = ["--init", init, "--dueling", "--fire-help", "--learning-rate", 1e-6, "--reward-model", "breakout"]
         return self.timed_interact("--method", method, *playing, *flags)
 
@@ -130,8 +132,9 @@ def measure(bench: Bench, parts: tuple[Part, ...]) -> None:
         show("Time added by the reward service", f"{without / near - 1:.1%}")
         show("Time added by 20 ms more of round trip", f"{near / far - 1:.1%}")
     if "methods" in parts:
-        guided = bench.timed_interact("--init", "none", "--reward-model", "breakout", "--demos", bench.demos)
-        show("guided, breakout, the compact network from random weights", f"{guided:.0f} steps/s")
+        for init, label in [("breakout-q", "the starter network's points"), ("none", "compact from random weights")]:
+            guided = bench.timed_interact("--init", init, "--reward-model", "breakout", "--demos", bench.demos)
+            show(f"guided, breakout, {label}", f"{guided:.0f} steps/s")
         show("dqfd, breakout", f"{bench.interact('dqfd', '--demos', bench.demos):.0f} steps/s")
     if "busy" in parts:
         with local_server(bench.folder / "busy-store", "--preload", str(bench.folder / "busy")) as server:

@@ -32,6 +32,7 @@ def test_a_small_quickstart_does_every_stage_from_the_wheel_and_leaves_no_proces
     assert subprocess.check_output([sys.executable, "-c", where], cwd=tmp_path, text=True).count(str(site)) == 2
 
     sizes = "--demo-steps 500 --reward-updates 10 --pretrain-updates 10 --steps 400 --episodes 1"
+    sizes += " --tracker-updates 10"
     output = finish(start("quickstart", *sizes.split(), cwd=tmp_path))
     assert re.search(r"phase one +\d+\.\d .*\n +phase two +\d+\.\d", output)
     (out,) = (tmp_path / "runs").iterdir()

@@ -95,7 +95,8 @@ def test_served_values_equal_torchs_alone_or_batched(tmp_path, kind, architectur
     with torch.no_grad():
         if kind == "q":
             (network.value if dueling else network.head).bias += 20
-        expected = network(Backend(architecture, "cpu", "float32", 1).pixels(network, torch.from_numpy(stacks)))
+        seen = torch.from_numpy(network.tracker.look(stacks) if network.tracker else stacks)
+        expected = network(Backend(architecture, "cpu", "float32", 1).pixels(network, seen))
     expected, tolerance = (expected.softmax(1), {"atol": 1e-5}) if kind == "reward" else (expected, {"rtol": 1e-5})
     with local_server(tmp_path) as server, RewardClient(server.url, token=server.token) as client:
         client.push(to_onnx(network, Manifest(kind=kind, game="breakout", actions=ACTIONS)), "model")

@@ -8,7 +8,7 @@ from agent.demonstrations.dataset import load_demonstrations
 from agent.emulator.atari import Atari, Step
 from agent.learning.export import from_onnx
 from agent.learning.replay import OnlineReplay
-from agent.learning.tracker import POINTS, Tracker
+from agent.learning.tracker import POINTS, Tracker, Watcher
 from agent.learning.tracker_fit import fit_tracker
 from agent.runs.flags import build_settings
 from agent.runs.phase_one import pretrain
@@ -71,3 +71,13 @@ def test_the_replay_keeps_what_the_tracker_sees_in_each_stack_as_its_ring_turns(
         replay.look()
         expected = tracker(torch.from_numpy(np.stack([stack[[0, 0, 1, 2]], stack])))
         np.testing.assert_allclose(replay.table.inputs(slots), expected, atol=1e-3)
+
+
+def test_a_watcher_sees_what_the_tracker_does_as_games_go_on_and_drop_out():
+    tracker, games = Tracker().requires_grad_(False), [Atari("pong"), Atari("freeway"), Atari("pong")]
+    watcher = Watcher(tracker)
+    for step in range(30):
+        stacks = np.stack([game.stack for game in games[step // 12 :]])
+        np.testing.assert_allclose(watcher.look(stacks), tracker.look(stacks), atol=1e-3)
+        for game in games[step % 2 :]:
+            game.step(step % 6)
