@@ -136,25 +136,32 @@ class _Graph:
         return self.add("Flatten", maps)
 
     def _places(self, network: Network, pixels: str) -> str:
-        """`Tracker.forward` on each frame, and then the features."""
+        """`Tracker.forward`, and then the features."""
         assert network.tracker
         add, constant, reshape = self.add, self.constant, self._reshape
         contrasts = add("Mul", add("Sub", pixels, "tracker.background"), constant("scale", tracker.BRIGHTNESS_SCALE))
-        frames = reshape(contrasts, -1, 1, *STACK_SHAPE[1:])
+        earlier, frames = (
+            reshape(add("Slice", contrasts, *map(self._integers, [(first,), (end,), (1,)])), -1, 1, *STACK_SHAPE[1:])
+            for first, end in ((0, -1), (1, STACK_SHAPE[0]))
+        )
+        cell = [tracker.CELL] * 2
+        changes = add("MaxPool", add("Abs", add("Sub", frames, earlier)), kernel_shape=cell, strides=cell)
+        changes = add("Min", add("Div", changes, constant("full_change", tracker.FULL_CHANGE)), constant("one", 1))
         cells = add("SpaceToDepth", frames, blocksize=tracker.CELL)
         maps = add("Relu", self._convolution("tracker.shapes", cells, pads=[1] * 4))
         maps = self._convolution("tracker.bids", add("Relu", self._convolution("tracker.mix", maps)))
         maps = add("Mul", maps, constant("gains", network.tracker.gains()))
         maps = reshape(add("Add", maps, constant("offsets", network.tracker.offsets())), 0, 3, tracker.POINTS, -1, 1)
         bids, x, y = (add("Gather", maps, self._integers(part), axis=1) for part in range(3))
-        chances = add("Softmax", reshape(bids, 0, 0, 1, -1))
+        motion_bids = reshape(add("Mul", changes, "tracker.motion_bids"), 0, 0, 1, -1)
+        chances = add("Softmax", add("Add", reshape(bids, 0, 0, 1, -1), motion_bids))
         points = [add("Flatten", add("MatMul", chances, axis)) for axis in (x, y)]
         square = [tracker.SCENE_CELL] * 2
         scene = add("Flatten", add("AveragePool", frames, kernel_shape=square, strides=square))
         sights = add("Concat", *points, scene, axis=1)
         constant("features.weight", network.feature_weights)
         constant("features.bias", network.feature_bias)
-        features = self._dense("features", reshape(sights, -1, STACK_SHAPE[0] * tracker.SIGHT_SIZE))
+        features = self._dense("features", reshape(sights, -1, tracker.SIGHTS_PER_STACK * tracker.SIGHT_SIZE))
         return add(
             "Clip", features, constant("lowest", -tracker.FEATURE_LIMIT), constant("highest", tracker.FEATURE_LIMIT)
         )

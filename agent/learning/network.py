@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from agent.learning.distinct import DistinctWindows, convolve_distinct
 from agent.learning.layouts import KERNELS_AND_STRIDES, LAYOUTS, Architecture
-from agent.learning.tracker import FEATURE_LIMIT, Tracker, feature_map
+from agent.learning.tracker import FEATURE_LIMIT, SIGHTS_PER_STACK, Tracker, feature_map
 from auxreward.manifest import STACK_SHAPE
 
 PIXEL_SCALE = 1 / 255
@@ -78,7 +78,9 @@ class Network(nn.Module):
     def forward(self, pixels: Pixels) -> Tensor:
         if self.tracker:
             assert isinstance(pixels, Tensor)
-            places = functional.linear(pixels.flatten(1), self.feature_weights, self.feature_bias)
+            places = functional.linear(
+                pixels[:, -SIGHTS_PER_STACK:].flatten(1), self.feature_weights, self.feature_bias
+            )
             features = self.hidden(places.clamp_(-FEATURE_LIMIT, FEATURE_LIMIT))
         else:
             features = self._convolve(pixels)

@@ -15,7 +15,7 @@ from auxreward.manifest import Frames
 from auxreward.terminal import progress_bar
 
 _CLIPS = 8
-_CLIP = np.arange(-1, 2)
+_CLIP = np.arange(-2, 2)
 _LEARNING_RATE = 1e-2
 _WARM_UP_UPDATES = 20
 _STEPS_AWAY = (6, 15, 40)
@@ -44,15 +44,18 @@ def fit_tracker(frames: Frames, updates: int, seed: int) -> tuple[Tracker, float
     tracker.background.copy_(torch.from_numpy(background))
     with progress_bar() as bar:
         for update in bar.track(range(updates), task_id=bar.add_task("tracker", status="")):
-            steps = (random.integers(len(frames), size=(_CLIPS, 1)) + _CLIP).ravel().clip(0, len(frames) - 1)
+            steps = (random.integers(len(frames), size=(_CLIPS, 1)) + _CLIP).clip(0, len(frames) - 1)
             done = update / updates
             adam.take_gradient(
-                _loss(tracker, torch.from_numpy(frames[steps]), _movers(frames, steps, background), done)
+                _loss(tracker, torch.from_numpy(frames[steps]), _movers(frames, steps[:, 1:].ravel(), background), done)
             )
             torch.nn.utils.clip_grad_norm_(tracker.parameters(), 1.0)
             adam.descend(_LEARNING_RATE * min(1, (update + 1) / _WARM_UP_UPDATES, 2 * (1 - done)))
     tracker.requires_grad_(False)
-    shown, movers = tracker.contrasts(torch.from_numpy(frames[sample])), _movers(frames, sample, background)
+    shown, movers = (
+        torch.from_numpy(frames.take(sample[:, None] + [-1, 0], axis=0, mode="clip")),
+        _movers(frames, sample, background),
+    )
     is_reached = _square_distances(tracker.locate(shown)[1], movers).amin(1) <= _REACH**2
     return tracker, float(movers.shares[is_reached].sum())
 
@@ -73,7 +76,7 @@ def _movers(frames: Frames, steps: NDArray[np.int64], background: NDArray[np.flo
 
 
 def _loss(tracker: Tracker, clips: Tensor, movers: _Movers, done: float) -> Tensor:
-    chances, points = tracker.locate(tracker.contrasts(clips))
+    chances, points, _ = tracker.locate(clips)
     centres = tracker.centres
     blur = torch.exp(-((centres[:, None] - torch.arange(SIDE)) ** 2) / (2 * _POINT_BLUR**2))
     covers = (blur.T @ chances @ blur)[movers.frames, :, movers.places[:, 1], movers.places[:, 0]]

@@ -38,7 +38,7 @@ def test_phase_one_finds_the_ball_and_the_paddle_in_play_that_it_has_not_seen(de
     for action in np.random.default_rng(0).choice([1, 1, 1, 3, 4], 150):
         frames.append(atari.step(action).frame)
         ram.append(atari.ale.getRAM().astype(int))
-    ram, points = np.array(ram), network.tracker.look(np.array(frames))[:, : 2 * POINTS].reshape(-1, 2, POINTS)
+    ram, points = np.array(ram), network.tracker.look(np.array([[atari.reset()[0], *frames]]))[0, :, : 2 * POINTS].reshape(-1, 2, POINTS)
     in_flight = (ram[:, BALL_Y] > 90) & (ram[:, BALL_Y] < 170)
     assert in_flight.sum() > 40
     assert typical_miss(points[in_flight], ram[in_flight][:, [BALL_X, BALL_Y]] * PIXELS_PER_UNIT) < 1.5
@@ -59,7 +59,7 @@ def test_pictures_in_which_nothing_moves_give_a_sound_tracker_that_follows_nothi
     frames = np.repeat(load_demonstrations(demos).frames[:1], count, axis=0)
     tracker, share = fit_tracker(frames, 3, seed=0)
     assert share == 0
-    assert np.isfinite(tracker.look(frames)).all()
+    assert np.isfinite(tracker.look(frames[[0, 0]][None])).all()
 
 
 def test_the_replay_keeps_what_the_tracker_sees_in_each_stack_as_its_ring_turns():
@@ -70,7 +70,7 @@ def test_the_replay_keeps_what_the_tracker_sees_in_each_stack_as_its_ring_turns(
         slots = np.array([first, replay.add_step(first, 0, Step(stack[3], 0.0, False, False, False))])
         replay.look()
         expected = tracker(torch.from_numpy(np.stack([stack[[0, 0, 1, 2]], stack])))
-        np.testing.assert_allclose(replay.table.inputs(slots), expected, atol=1e-3)
+        np.testing.assert_allclose(replay.table.inputs(slots)[:, 1:], expected, atol=1e-3)
 
 
 def test_a_watcher_sees_what_the_tracker_does_as_games_go_on_and_drop_out():
