@@ -113,8 +113,9 @@ def scores(results: Results) -> str:
 
 
 def missing(results: Results) -> str:
-    cells = [cell for cell in SWEEP.cells() if cell.name != "cloning" or cell.seed == 0]
-    left = [cell for cell in cells if f"{cell.label}/{cell.name}/{cell.seed}" not in results["runs"]]
+    # Cloning plays the game's one reward fit, whatever the seed.
+    cells = {f"{cell.label}/{cell.name}/{0 if cell.name == 'cloning' else cell.seed}": cell for cell in SWEEP.cells()}
+    left = [cell for key, cell in cells.items() if key not in results["runs"]]
     lines = [f"{len(cells) - len(left)} of the sweep's {len(cells)} trials have been run."]
     for game, of_game in groupby(sorted(left, key=lambda cell: cell.label), key=lambda cell: cell.label):
         names = dict.fromkeys(cell.name for cell in of_game if not seeds_of(results, game, cell.name))

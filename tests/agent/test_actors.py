@@ -11,19 +11,19 @@ from auxreward.progress import OFF_ROUTE
 from tests.agent.support import ACTIONS, picture
 
 
-def idle_breakout(steps, **values):
+def play_one_action(steps, game="breakout", action=0, **values):
     replay = OnlineReplay(5000, 4, alpha=1, floor=1)
     settings = InteractSettings(envs=2, epsilon=0, drill_epsilon=0, **values)
-    actors = Actors("breakout", ACTIONS, replay, settings, demo_states=[], stalls=StallRule(False, None), reward_unit=1)
+    actors = Actors(game, ACTIONS, replay, settings, demo_states=[], stalls=StallRule(False, None), reward_unit=1)
     scores = []
     for _ in range(steps):
-        scores += actors.play(np.zeros(2, np.int64), epsilon=0)
+        scores += actors.play(np.full(2, action), epsilon=0)
     return scores, replay
 
 
 def test_drills_go_back_to_what_a_player_saw_and_their_scores_are_not_logged():
-    plain, _ = idle_breakout(400, drill_share=0)
-    drilled, replay = idle_breakout(400)
+    plain, _ = play_one_action(400, drill_share=0)
+    drilled, replay = play_one_action(400)
     assert 0 < len(drilled) < len(plain)
     table = replay.table
     firsts = np.flatnonzero(table.previous[: replay.written] == np.arange(replay.written))
@@ -32,6 +32,14 @@ def test_drills_go_back_to_what_a_player_saw_and_their_scores_are_not_logged():
     for slot in drills:
         earlier = table.stacks(np.arange(slot - 3))
         assert (earlier == table.stacks(np.array([slot]))).all(axis=(1, 2, 3)).any()
+
+
+def test_drills_go_back_past_the_frozen_picture_that_comes_before_a_lost_life():
+    table = play_one_action(500, "pitfall", ACTIONS.index("LEFT"))[1].table
+    firsts = np.flatnonzero((table.previous == np.arange(5000)) & (table.actions < 0))
+    stacks = table.stacks(firsts + 3)
+    assert len(stacks) >= 2
+    assert (stacks[:, -1] != stacks[:, -2]).any(axis=(1, 2)).all()
 
 
 def verdict_after(progress, rule):

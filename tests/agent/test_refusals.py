@@ -44,7 +44,7 @@ def test_a_missing_server_is_one_line_and_a_failing_status(tmp_path):
         ("--method paper", "holds no paper Q-network for breakout. Pass --init"),
         ("--method dqfd", "Pass --demos"),
         ("--reward-model breakout@7", "has no version 7"),
-        ("--replay-size 10000000000", r"needs 71\d+.\d GB.* Pass --replay-size \d+ or less"),
+        ("--replay-size 10000000000", r"needs 73\d+.\d GB.* Pass --replay-size \d+ or less"),
         ("--replay-size 10", "at least"),
         ("--steps 0", "steps = 0: Input should be greater than 0"),
         ("--learning-rate nan", "learning_rate"),

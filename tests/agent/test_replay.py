@@ -159,7 +159,9 @@ def test_priorities_set_the_odds_and_importance_weights_undo_them():
 
 def test_demonstrations_keep_their_share_of_every_batch_after_the_ring_has_turned_many_times():
     own, _ = play(30, 2, 0, [(0.0, "")] * 300)
-    sampler = Sampler(Learning(n_step=2, one_step_loss=True, discount=0.99), demonstration_replay(), own, seed=0)
+    sampler = Sampler(
+        Learning(n_step=2, one_step_loss=True, discount=0.99, batch_size=32), demonstration_replay(), own, seed=0
+    )
     sampler.demo_share = 0.25
     batches, outlook = sampler.draw(RewardMix("clip"), updates=0)
     for stacks, demonstrated in zip(batches.stacks, batches.demonstrated, strict=True):
@@ -169,12 +171,14 @@ def test_demonstrations_keep_their_share_of_every_batch_after_the_ring_has_turne
     assert numbers_in(outlook.stacks[0, 0, :, -1]) == [1001, 1002]
 
 
-def test_the_agents_own_steps_are_imitated_only_at_the_demonstrators_pace():
-    own, _ = play(30, 1, 0, [(0.0, "")] * 3 + [(0.0, "life")] + [(0.0, "")] * 2)
-    own.table.progress[:7] = [10, 11, 11.5, 60, 61, 62, 61]
-    batches, _ = Sampler(Learning(n_step=1, discount=0.5, self_imitation=0.25), None, own, seed=0).draw(RULE, 0)
+def test_the_agents_own_steps_are_imitated_only_at_the_demonstrators_pace_and_if_it_survives():
+    own, _ = play(30, 1, 0, [(0.0, ""), (0.0, "life")] + [(0.0, "")] * 5)
+    own.table.progress[:8] = [8, 9, 10, 11, 11.5, 60, 61, 60]
+    batches, _ = Sampler(Learning(n_step=1, discount=0.5, self_imitation=0.25, batch_size=32), None, own, seed=0).draw(
+        RULE, 0
+    )
     weight_of = dict(zip(batches.slots.ravel().tolist(), batches.imitation.ravel().tolist(), strict=True))
-    assert weight_of == {0: 0.25, 1: 0, 2: 0, 3: 0, 4: 0.25, 5: 0}
+    assert weight_of == {0: 0, 1: 0, 2: 0.25, 3: 0, 4: 0, 5: 0.25, 6: 0}
 
 
 def test_a_transition_takes_less_than_seven_and_a_half_kilobytes():

@@ -38,7 +38,10 @@ def test_phase_one_finds_the_ball_and_the_paddle_in_play_that_it_has_not_seen(de
     for action in np.random.default_rng(0).choice([1, 1, 1, 3, 4], 150):
         frames.append(atari.step(action).frame)
         ram.append(atari.ale.getRAM().astype(int))
-    ram, points = np.array(ram), network.tracker.look(np.array([[atari.reset()[0], *frames]]))[0, :, : 2 * POINTS].reshape(-1, 2, POINTS)
+    ram, points = (
+        np.array(ram),
+        network.tracker.look(np.array([[atari.reset()[0], *frames]]))[0, :, : 2 * POINTS].reshape(-1, 2, POINTS),
+    )
     in_flight = (ram[:, BALL_Y] > 90) & (ram[:, BALL_Y] < 170)
     assert in_flight.sum() > 40
     assert typical_miss(points[in_flight], ram[in_flight][:, [BALL_X, BALL_Y]] * PIXELS_PER_UNIT) < 1.5
@@ -81,3 +84,17 @@ def test_a_watcher_sees_what_the_tracker_does_as_games_go_on_and_drop_out():
         np.testing.assert_allclose(watcher.look(stacks), tracker.look(stacks), atol=1e-3)
         for game in games[step % 2 :]:
             game.step(step % 6)
+
+
+def test_a_ball_that_moves_outbids_its_twin_that_lies_still():
+    def picture(*places):
+        frame = np.zeros((84, 84), np.uint8)
+        for x, y in places:
+            frame[y : y + 2, x : x + 2] = 200
+        return frame
+
+    path = np.abs((np.arange(200)[:, None] * [3, 2] + 20) % 140 - 70) + 5
+    tracker, share = fit_tracker(np.array([picture(place) for place in path]), 150, seed=0)
+    assert share > 0.9
+    seen = tracker.look(np.array([[picture(place, (70, 10)) for place in path[:20]]]))[0, :, : 2 * POINTS]
+    assert np.abs(seen.reshape(-1, 2, POINTS) - path[1:20, :, None]).max(axis=1).mean(axis=0).min() < 3
