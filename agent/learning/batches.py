@@ -113,9 +113,10 @@ class Sampler:
 
     def _stacks(self, slots: Slots, demonstrated: NDArray[np.bool_]) -> Inputs:
         """Each frame is copied once, straight to its place. In a batch the demonstrations come first."""
-        for each in self._replays().values():
+        replays = list(self._replays().values())
+        for each in replays:
             each.look()
-        seen = each.table.seen
+        seen = replays[0].table.seen
         stacks: Inputs = np.empty_like(seen, shape=(*slots.shape, STACK_SHAPE[0], *seen.shape[1:]))
         for batch, demo_count in enumerate(demonstrated.sum(axis=1)):
             for replay, rows in ((self._demos, slice(demo_count)), (self._own, slice(demo_count, None))):

@@ -46,16 +46,13 @@ def fit_tracker(frames: Frames, updates: int, seed: int) -> tuple[Tracker, float
         for update in bar.track(range(updates), task_id=bar.add_task("tracker", status="")):
             steps = (random.integers(len(frames), size=(_CLIPS, 1)) + _CLIP).clip(0, len(frames) - 1)
             done = update / updates
-            adam.take_gradient(
-                _loss(tracker, torch.from_numpy(frames[steps]), _movers(frames, steps[:, 1:].ravel(), background), done)
-            )
+            movers = _movers(frames, steps[:, 1:].ravel(), background)
+            adam.take_gradient(_loss(tracker, torch.from_numpy(frames[steps]), movers, done))
             torch.nn.utils.clip_grad_norm_(tracker.parameters(), 1.0)
             adam.descend(_LEARNING_RATE * min(1, (update + 1) / _WARM_UP_UPDATES, 2 * (1 - done)))
     tracker.requires_grad_(False)
-    shown, movers = (
-        torch.from_numpy(frames.take(sample[:, None] + [-1, 0], axis=0, mode="clip")),
-        _movers(frames, sample, background),
-    )
+    shown = torch.from_numpy(frames.take(sample[:, None] + [-1, 0], axis=0, mode="clip"))
+    movers = _movers(frames, sample, background)
     is_reached = _square_distances(tracker.locate(shown)[1], movers).amin(1) <= _REACH**2
     return tracker, float(movers.shares[is_reached].sum())
 
