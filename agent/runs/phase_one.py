@@ -29,7 +29,7 @@ from agent.runs.settings import FitRewardSettings, PretrainSettings
 from auxreward.manifest import Manifest
 
 _PROGRESS_UPDATES_PER_UPDATE = 5
-_LEAST_TRACKED_SHARE = 0.92
+_LEAST_TRACKED_SHARE = 0.9
 
 
 def pretrain(settings: PretrainSettings) -> Path:
