@@ -24,7 +24,7 @@ COMMANDS = {
     "demos export to CSV": "agent.demos export d{n} --out csv{n} --format csv",
     "demos export, 100 stacks": "agent.demos export d{n} --out x{n}.npy --stacks {n}00",
     "fit_reward, 25 updates": "agent.fit_reward --demos d{n} --out r{n}/reward --updates {quarter}",
-    "pretrain, 100 updates": "agent.pretrain --demos d{n} --out r{n}/one --updates {n}00",
+    "pretrain, 100 updates of compact": "agent.pretrain --demos d{n} --out r{n}/one --updates {n}00 --network compact",
     "interact, 1,000 steps": "agent.interact --reward-url {url} --reward-model breakout --init r{n}/one --demos d{n} "
     "--out r{n}/two --steps {n}000 --learning-starts 0",
     "evaluate, 3 episodes": "agent.evaluate r{n}/two --episodes {triple}",
