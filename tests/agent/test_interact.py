@@ -102,7 +102,8 @@ def test_a_run_says_what_it_chose_and_leaves_a_full_record(unbroken):
     assert {"loss", "q_value", "game_reward", *TIMING} <= lines[-1].keys()
     assert any(line.get("episode_scores") for line in lines)
     assert [line["step"] for line in lines if "eval_score" in line] == [1000, 2000]
-    assert (run / "best.onnx").read_bytes() != weights(run)
+    first, last = (line["eval_score"] for line in lines if "eval_score" in line)
+    assert ((run / "best.onnx").read_bytes() == weights(run)) == (last > first)
 
 
 def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(launch, service, unbroken, tmp_path):
