@@ -51,7 +51,7 @@ def fit_tracker(frames: Frames, updates: int, seed: int) -> tuple[Tracker, float
             torch.nn.utils.clip_grad_norm_(tracker.parameters(), 1.0)
             adam.descend(_LEARNING_RATE * min(1, (update + 1) / _WARM_UP_UPDATES, 2 * (1 - done)))
     tracker.requires_grad_(False)
-    shown = torch.from_numpy(frames.take(sample[:, None] + [-1, 0], axis=0, mode="clip"))
+    shown = torch.from_numpy(frames.take(np.stack([sample - 1, sample], axis=1), axis=0, mode="clip"))
     movers = _movers(frames, sample, background)
     is_reached = _square_distances(tracker.locate(shown)[1], movers).amin(1) <= _REACH**2
     return tracker, float(movers.shares[is_reached].sum())
