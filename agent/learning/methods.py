@@ -49,7 +49,7 @@ class Learning(Settings):
     batch_size: BatchSize | None = None
     """Transitions in each update. If left out, 128 for points and otherwise 32."""
     learning_rate: Positive | None = None
-    """Adam's step size at the start. If left out, 1e-3 for points, 5e-4 for compact and 1e-4 for dqn."""
+    """Adam's step size at the start. If left out, 2e-3 for points, 5e-4 for compact and 1e-4 for dqn."""
     final_rate_share: Share = 0.2
     """The share of it that is left after --anneal-updates."""
     adam_epsilon: Positive | None = None

@@ -36,9 +36,8 @@ class Replay:
         if self._tracker and table.sights is not None:
             for first in range(self._looked_at, self.written, _FRAMES_PER_LOOK):
                 slots = np.arange(first, min(first + _FRAMES_PER_LOOK, self.written)) % len(table.frames)
-                table.sights[slots] = self._tracker.look(table.frames[np.stack([table.previous[slots], slots], 1)])[
-                    :, 0
-                ]
+                pairs = table.frames[np.stack([table.previous[slots], slots], 1)]
+                table.sights[slots] = self._tracker.look(pairs)[:, 0]
         self._looked_at = self.written
 
     def draw(self, count: int, random: np.random.Generator) -> Slots:
