@@ -13,8 +13,9 @@ from agent.learning.cuda_graphs import CudaGraphs
 from agent.learning.distinct import find_distinct
 from agent.learning.fields import Device, Precision
 from agent.learning.layouts import Architecture
-from agent.learning.network import Network, Pixels
+from agent.learning.network import Network
 from agent.learning.transitions import Inputs
+from agent.learning.trunk import Pixels
 from auxreward.errors import AuxRewardError
 from auxreward.manifest import Values
 
@@ -66,7 +67,7 @@ class Backend:
         return stacks if self.on_gpu else self.pixels(network, torch.from_numpy(stacks))
 
     def pixels(self, network: Network, stacks: Pixels) -> Pixels:
-        """The network's input for `uint8` stacks. What is prepared already, or tracked, passes through."""
+        """The network's input for `uint8` stacks. What is prepared already, or seen by an eye, passes through."""
         if not isinstance(stacks, Tensor) or stacks.dtype != torch.uint8:
             return stacks
         stacks = stacks & network.visible

@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.learning.methods import Learning, ramp
+from agent.learning.methods import IMITATION_FADE_UPDATES, Learning, ramp
 from agent.learning.replay import OnlineReplay, Replay
 from agent.learning.state import State
 from agent.learning.sum_tree import Slots
 from agent.learning.transitions import Inputs, RewardRule
-from auxreward.manifest import STACK_SHAPE, Values
+from auxreward.manifest import Values
 
 BATCHES_PER_DRAW = 4
 """Drawing costs mostly by the call, and a target network is quicker on more stacks at once."""
 _GOOD_PACE = (0.7, 3.0)
 """Waypoints a step. The demonstrator makes 1, and much more is a misreading."""
 _STEPS_TO_SURVIVE = 16
-"""A fatal jump keeps the pace too, until it lands."""
+"""A fatal jump keeps the pace too, until it lands. Some games take the life only long after that."""
 
 
 class Batches(NamedTuple):
@@ -45,7 +45,7 @@ class Outlook(NamedTuple):
 
 class Sampler:
     def __init__(self, settings: Learning, demos: Replay | None, own: OnlineReplay | None, seed: int) -> None:
-        assert settings.discount is not None and settings.batch_size
+        assert settings.discount is not None and settings.batch_size and settings.final_imitation_share is not None
         self.demo_share: float | None = None
         """The demonstrations' part of each batch. Without one they compete by priority."""
         self._settings = settings
@@ -55,6 +55,7 @@ class Sampler:
         self._horizons = [1, settings.n_step] if settings.one_step_loss else [settings.n_step]
         self._discount = settings.discount
         self._batch_size = settings.batch_size
+        self._final_imitation_share = settings.final_imitation_share
 
     @property
     def can_draw(self) -> bool:
@@ -73,6 +74,7 @@ class Sampler:
             np.concatenate(column)[order]
             for column in zip(*(self._read(replay, slots, rule) for replay, slots in drawn), strict=True)
         )
+        imitation *= ramp(1.0, self._final_imitation_share, updates, IMITATION_FADE_UPDATES)
         stacks, next_stacks = (self._stacks(each, demonstrated) for each in (slots, next_slots))
         weights, written = self._weights(drawn, beta)[order], self._own.written if self._own else 0
         batches = Batches(stacks, actions, demonstrated, imitation, slots, weights, written)
@@ -104,10 +106,12 @@ class Sampler:
         if replay is self._demos:
             imitation = np.float32(settings.margin_weight) * table.imitated[slots]
         else:
-            pace = (table.progress[horizons[-1].slots] - table.progress[slots]) / settings.n_step
+            reached = table.progress[horizons[-1].slots]
+            pace = (reached - table.progress[slots]) / settings.n_step
             kept_pace = (pace >= _GOOD_PACE[0]) & (pace <= _GOOD_PACE[1])
             if kept_pace.any():
-                kept_pace &= table.returns(slots, _STEPS_TO_SURVIVE, 1.0, rule, life_ends=True).discounts > 0
+                later = table.way_ahead(slots, max(_STEPS_TO_SURVIVE, settings.n_step), life_ends=True)
+                kept_pace &= later.goes_on & (table.progress[later.ends] >= reached)
             imitation = np.float32(settings.self_imitation) * kept_pace
         return table.actions[slots], np.full(len(slots), replay is self._demos), imitation, slots, *outlook
 
@@ -116,8 +120,8 @@ class Sampler:
         replays = list(self._replays().values())
         for each in replays:
             each.look()
-        seen = replays[0].table.seen
-        stacks: Inputs = np.empty_like(seen, shape=(*slots.shape, STACK_SHAPE[0], *seen.shape[1:]))
+        table = replays[0].table
+        stacks: Inputs = np.empty_like(table.seen, shape=(*slots.shape, table.depth, *table.seen.shape[1:]))
         for batch, demo_count in enumerate(demonstrated.sum(axis=1)):
             for replay, rows in ((self._demos, slice(demo_count)), (self._own, slice(demo_count, None))):
                 if replay:

@@ -4,9 +4,9 @@ import numpy as np
 
 from agent.demonstrations.dataset import Demonstrations
 from agent.emulator.games import NOOP
+from agent.learning.eye import Eye
 from agent.learning.methods import Learning
 from agent.learning.replay import Replay
-from agent.learning.tracker import Tracker
 from agent.learning.transitions import Transitions
 from agent.routes.journey import Journey
 from auxreward.manifest import Values
@@ -18,15 +18,17 @@ class DemoReplay(Replay):
     """With a journey, its steps alone."""
 
     def __init__(
-        self, demos: Demonstrations, journey: Journey | None, settings: Learning, tracker: Tracker | None = None
+        self, demos: Demonstrations, journey: Journey | None, settings: Learning, eye: Eye | None = None
     ) -> None:
         table = Transitions.of_demonstrations(demos)
         if journey:
             table.ready[:] = False
             table.ready[journey.slots[:-1]] = True
         table.imitated[:] = table.ready
-        super().__init__(table, alpha=settings.priority_alpha, floor=settings.demo_priority_floor, tracker=tracker)
+        super().__init__(table, alpha=settings.priority_alpha, floor=settings.demo_priority_floor, eye=eye)
         self.journey = journey
+        if journey:
+            self._looked_at, self.written = int(journey.slots[0]), int(journey.slots[-1]) + 1
 
     def set_progress(self, progress: Values | None) -> None:
         """Take the journey's progress, and imitate only its steps that gain some: a copied pause may never end."""

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from agent.learning.layouts import Architecture
 from agent.learning.network import Network
 from agent.learning.onnx_graph import Graph
+from agent.learning.trunk import convolving_parts
 from agent.learning.waypoints import class_centres
 from auxreward import wire
 from auxreward.errors import AuxRewardError
@@ -16,6 +17,11 @@ from auxreward.modelfile import embed_manifest
 _OPSET = 17
 _IR_VERSION = 8
 _PROGRESS_PREFIX = "progress."
+_TELLING_WEIGHTS: dict[Architecture, str] = {
+    "points": "tracker.bids.weight",
+    "fovea": "fovea.gain",
+    "dqn": "conv3.weight",
+}
 
 
 def to_onnx(network: Network, manifest: Manifest, progress: Network | None = None) -> bytes:
@@ -48,17 +54,19 @@ def from_onnx(data: bytes, manifest: Manifest, name: str, *, progress: bool = Fa
         and tensor.data_type == TensorProto.FLOAT
         and tensor.data_location == TensorProto.DEFAULT
     }
-    is_tracking, is_dqn = "tracker.bids.weight" in stored, "conv3.weight" in stored
-    architecture: Architecture = "points" if is_tracking else "dqn" if is_dqn else "compact"
+    architecture: Architecture = next(
+        (each for each, weight in _TELLING_WEIGHTS.items() if weight in stored), "compact"
+    )
     outputs = len(class_centres(manifest.route_length or 0) if progress else manifest.actions)
     network = Network(architecture, outputs, dueling="value.weight" in stored)
     wanted = network.state_dict()
     if any(key not in stored or tuple(stored[key].dims) != tensor.shape for key, tensor in wanted.items()):
         raise AuxRewardError(f"{name} cannot be trained further. Use a float32 model that one of these commands wrote.")
     weights = {key: torch.tensor(numpy_helper.to_array(stored[key])) for key in wanted}
-    if not is_tracking:
-        weights["conv1.weight"] = torch.einsum("ofyx,fc->ocyx", weights["conv1.weight"], network.view.inverse())
+    for part, trunk in convolving_parts(network).items():
+        first = f"{part}conv1.weight"
+        weights[first] = torch.einsum("ofyx,fc->ocyx", weights[first], trunk.view.inverse())
+        if (scale := stored.get(f"{part}pixel_scale")) and tuple(scale.dims) == STACK_SHAPE[1:]:
+            trunk.see_only(numpy_helper.to_array(scale) > 0)
     network.load_state_dict(weights)
-    if (scale := stored.get("pixel_scale")) and tuple(scale.dims) == STACK_SHAPE[1:]:
-        network.see_only(numpy_helper.to_array(scale) > 0)
     return network

@@ -12,9 +12,10 @@ from agent.learning.adam import Adam
 from agent.learning.backend import Backend
 from agent.learning.batches import Batches, Sampler
 from agent.learning.methods import Learning, ramp
-from agent.learning.network import Network, Pixels
+from agent.learning.network import Network
 from agent.learning.state import DivergedError, State, restore_tensors, tensor_state
 from agent.learning.transitions import Inputs, RewardRule
+from agent.learning.trunk import Pixels
 
 _UPDATES_PER_AVERAGING = 20
 
@@ -41,8 +42,10 @@ class Learner:
     def __init__(
         self, network: Network, sampler: Sampler, settings: Learning, backend: Backend, *, zero_one_reward: bool = False
     ) -> None:
-        assert settings.learning_rate and settings.adam_epsilon
-        self._learning_rate = settings.learning_rate
+        assert settings.learning_rate and settings.adam_epsilon and settings.huber_delta
+        assert settings.final_rate_share is not None
+        self._learning_rate, self._final_rate_share = settings.learning_rate, settings.final_rate_share
+        self._huber_delta = settings.huber_delta
         self.online = backend.place(network)
         self._target = copy.deepcopy(self.online).requires_grad_(False)
         self._selector = copy.deepcopy(self._target)
@@ -70,7 +73,7 @@ class Learner:
         self.updates += count
         if self.updates % settings.target_every < count:
             self._move_towards_online(self._target, 1.0)
-        if self.policy is not self.online and self.updates % _UPDATES_PER_AVERAGING < count:
+        if settings.average_over and self.updates % _UPDATES_PER_AVERAGING < count:
             # The window grows with the run, so that a short one is not mostly its starting weights.
             window = min(settings.average_over, self.updates / 4)
             self._move_towards_online(self.policy, min(1.0, _UPDATES_PER_AVERAGING / window))
@@ -102,7 +105,7 @@ class Learner:
 
     def _learn(self, prepared: _Prepared, count: int) -> Tensor:
         settings, batches = self._settings, prepared.batches
-        share = ramp(1.0, settings.final_rate_share, self.updates, settings.anneal_updates)
+        share = ramp(1.0, self._final_rate_share, self.updates, settings.anneal_updates)
         learning_rate = np.array(self._learning_rate * share, np.float32)
         each = zip(
             prepared.pixels[:count], batches.actions, batches.imitation, batches.weights, prepared.targets, strict=False
@@ -131,10 +134,10 @@ class Learner:
             targets = targets - settings.gap_weight * losses.action_gap(q_tm1.detach(), a_tm1)[:, None]
         if self._zero_one_reward:
             errors = losses.zero_one_errors(q_tm1, a_tm1, targets[:, 0])
-            loss, size = losses.huber(errors).mean(1), errors.abs().mean(1)
+            loss, size = losses.huber(errors, self._huber_delta).mean(1), errors.abs().mean(1)
         else:
             errors = torch.stack([losses.td_error(q_tm1, a_tm1, target) for target in targets.unbind(1)], dim=1)
-            loss, size = losses.huber(errors).sum(1), errors[:, 0].abs()
+            loss, size = losses.huber(errors, self._huber_delta).sum(1), errors[:, 0].abs()
         if settings.margin_weight or settings.self_imitation:
             loss = loss + imitation * losses.large_margin(q_tm1, a_tm1, settings.margin)
         self._adam.take_gradient((weights * loss).mean())
@@ -144,7 +147,8 @@ class Learner:
     @torch.no_grad()
     def _move_towards_online(self, network: Network, fraction: float) -> None:
         for weight, online in zip(network.parameters(), self.online.parameters(), strict=True):
-            weight.lerp_(online, fraction)
+            if online.requires_grad:
+                weight.lerp_(online, fraction)
 
     def _tensors(self) -> dict[str, Tensor]:
         networks = torch.nn.ModuleDict({"online": self.online, "target": self._target, "policy": self.policy})

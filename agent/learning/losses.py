@@ -34,8 +34,8 @@ def action_gap(q_tm1: Tensor, a_tm1: Tensor) -> Tensor:
     return q_tm1.amax(-1) - _at(q_tm1, a_tm1)
 
 
-def huber(error: Tensor) -> Tensor:
-    return functional.huber_loss(error, torch.zeros_like(error), reduction="none")
+def huber(error: Tensor, delta: float = 1.0) -> Tensor:
+    return functional.huber_loss(error, torch.zeros_like(error), reduction="none", delta=delta)
 
 
 def cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:

@@ -9,6 +9,17 @@ from agent.learning.layouts import LAYOUTS, Architecture
 
 MethodName: TypeAlias = Literal["guided", "paper", "dqfd", "pddqn"]
 
+IMITATION_FADE_UPDATES = 50_000
+# A journey is a long chain of hazards, so a rare death must count in full. Imitation finds the way at first, and later
+# would hold the agent to a jump that only mostly works.
+_WITHOUT_AND_WITH_JOURNEY = {
+    "life_cost": (1.0, 2.0),
+    "huber_delta": (1.0, 5.0),
+    "final_imitation_share": (1.0, 0.15),
+    "final_rate_share": (0.2, 0.1),
+    "average_over": (1_000, 2_000),
+}
+
 
 class Learning(Settings):
     """What both phases share."""
@@ -16,8 +27,8 @@ class Learning(Settings):
     method: MethodName = "guided"
     """The preset that the other settings start from."""
     network: Architecture | None = None
-    """The Q-network's layers: DQN's own, a compact set, or a few over tracked points. If left out, the starting
-    network's, or else what suits the demonstrations."""
+    """The Q-network's layers: DQN's own, a compact set, or a few over tracked points or the player's surroundings.
+    If left out, the starting network's, or else what suits the demonstrations."""
     discount: Share | None = None
     """If left out, the starting network's, or else the method's."""
     n_step: Annotated[int, Field(gt=0, le=100)] = 5
@@ -26,8 +37,10 @@ class Learning(Settings):
     """Add a 1-step loss to the n-step one."""
     life_ends_return: bool = True
     """Cut the return at a lost life. The game goes on."""
-    life_cost: Weight = 1.0
-    """The penalty for a lost life."""
+    life_cost: Weight | None = None
+    """The penalty for a lost life. If left out, 2 on a journey and otherwise 1."""
+    huber_delta: Positive | None = None
+    """The error past which the loss grows only in a straight line. If left out, 5 on a journey and otherwise 1."""
     game_reward: Literal["scaled", "clip", "log"] = "scaled"
     """Clip the reward to -1..1; first divide it by the demonstrator's least gain; or take sign(r) * log(1 + |r|)."""
     follow_journey: bool = True
@@ -42,22 +55,25 @@ class Learning(Settings):
     """Weight of the margin loss."""
     self_imitation: Weight = 0.3
     """Its weight for the agent's own steps, where they kept the demonstrator's pace."""
+    final_imitation_share: Share | None = None
+    """The share of both weights that is left after 50,000 updates. If left out, 0.15 on a journey and otherwise 1."""
     l2: Weight = 0.0
     """L2 penalty on all weights."""
     dueling: bool = True
     """Give the network a dueling head."""
     batch_size: BatchSize | None = None
-    """Transitions in each update. If left out, 128 for points and otherwise 32."""
+    """Transitions in each update. If left out, 128 for points, 64 for fovea and otherwise 32."""
     learning_rate: Positive | None = None
-    """Adam's step size at the start. If left out, 2e-3 for points, 5e-4 for compact and 1e-4 for dqn."""
-    final_rate_share: Share = 0.2
-    """The share of it that is left after --anneal-updates."""
+    """Adam's first step size. If left out, 2e-3 for points, 1e-3 for fovea, 5e-4 for compact and 1e-4 for dqn."""
+    final_rate_share: Share | None = None
+    """The share of it that is left after --anneal-updates. If left out, 0.1 on a journey and otherwise 0.2."""
     adam_epsilon: Positive | None = None
     """Adam's epsilon. If left out, 1.5e-4 for dqn and otherwise 1e-5."""
     target_every: Count = 200
     """Updates between copies to the target network."""
-    average_over: Whole = 1_000
-    """Evaluate and export a moving average of the weights over about this many updates. 0 takes the last ones."""
+    average_over: Whole | None = None
+    """Evaluate and export a moving average of the weights over about this many updates. 0 takes the last ones.
+    If left out, 2,000 on a journey and otherwise 1,000."""
     priority_alpha: Share = 0.3
     """How strongly errors set the chance of replay. 0 is uniform."""
     priority_beta: Share = 0.4
@@ -69,8 +85,8 @@ class Learning(Settings):
     demo_priority_floor: Positive = 0.1
     """Added to the errors of demonstrated transitions."""
 
-    def resolved(self, architecture: Architecture, discount: float | None = None) -> Self:
-        """With a value for each setting that was left to the starting network."""
+    def resolved(self, architecture: Architecture, discount: float | None = None, *, on_journey: bool = False) -> Self:
+        """With a value for each setting that was left to the starting network or the demonstrations."""
         layout, methods_discount = LAYOUTS[architecture], 0.97 if self.method == "guided" else 0.99
         values = {
             "network": architecture,
@@ -78,7 +94,7 @@ class Learning(Settings):
             "batch_size": layout.batch_size,
             "learning_rate": layout.learning_rate,
             "adam_epsilon": layout.adam_epsilon,
-        }
+        } | {name: pair[on_journey] for name, pair in _WITHOUT_AND_WITH_JOURNEY.items()}
         return self.model_copy(update={name: value for name, value in values.items() if getattr(self, name) is None})
 
 
@@ -103,6 +119,10 @@ class Interacting(Learning):
     """The share of the games side by side that replay the moments before the others' failures."""
     drill_epsilon: Share = 0.02
     """The chance that a drill starts to hold a random action."""
+    drill_pauses: Share = 0.4
+    """On a journey, the share of drills that stand still for a while, and so meet a hazard at another time."""
+    recent_share: Share = 0.3
+    """On a journey, the share of the agent's replayed steps that are from its last 8,000."""
     sticky: Share = 0.25
     """The chance that a frame of training repeats the last action."""
     fire_help: bool = True
@@ -116,7 +136,7 @@ class Interacting(Learning):
     update_every: Count = 4
     """Steps for each update."""
     replay_size: Count = 250_000
-    """Transitions kept, at 7.1 KB each."""
+    """Transitions kept, at 7.1 KB each, or 8.5 with a fovea."""
 
 
 _PRIORITIZED_DOUBLE_DQN: dict[str, object] = {

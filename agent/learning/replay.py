@@ -1,29 +1,33 @@
 """Prioritized replay (Schaul et al. 2016)."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from agent.emulator.atari import FRAME_SHAPE, Step
+from agent.learning.eye import Eye
 from agent.learning.state import State
 from agent.learning.sum_tree import Slots, SumTree
-from agent.learning.tracker import SIGHT_SIZE, Tracker
-from agent.learning.transitions import NO_ACTION, NO_SLOT, Transitions
+from agent.learning.transitions import NO_ACTION, NO_SLOT, Inputs, Transitions
 from auxreward.manifest import STACK_SHAPE, Frames, Values
 from auxreward.progress import Track
 
 _FRAMES_PER_LOOK = 64
+_RECENT_STEPS = 8_000
 
 
 class Replay:
     """Priorities over the ready slots of a table."""
 
-    def __init__(self, table: Transitions, *, alpha: float, floor: float, tracker: Tracker | None = None) -> None:
+    def __init__(self, table: Transitions, *, alpha: float, floor: float, eye: Eye | None = None) -> None:
         self.table = table
         self.written = len(table.frames)
-        self._tracker = tracker
+        self._eye = eye
         self._looked_at = 0
-        if tracker:
-            table.sights = np.zeros((len(table.frames), SIGHT_SIZE), np.float32)
+        if eye:
+            table.seen = np.zeros((len(table.frames), eye.sight_size), eye.sight_type)
+            table.depth = eye.sights_per_stack
         self.tree = SumTree(len(table.frames))
         self._alpha = alpha
         self._floor = floor
@@ -31,13 +35,12 @@ class Replay:
         self.tree.set(np.flatnonzero(table.ready), self._highest)
 
     def look(self) -> None:
-        """Track the frames that are new. Not at the start, when a resumed run's tracker has yet to be restored."""
+        """Show the eye the frames that are new. Not at the start, when a resumed run's has yet to be restored."""
         table = self.table
-        if self._tracker and table.sights is not None:
+        if eye := self._eye:
             for first in range(self._looked_at, self.written, _FRAMES_PER_LOOK):
                 slots = np.arange(first, min(first + _FRAMES_PER_LOOK, self.written)) % len(table.frames)
-                pairs = table.frames[np.stack([table.previous[slots], slots], 1)]
-                table.sights[slots] = self._tracker.look(pairs)[:, 0]
+                table.seen[slots] = eye.look(table.stacks(slots, eye.frames_per_sight))[:, 0]
         self._looked_at = self.written
 
     def draw(self, count: int, random: np.random.Generator) -> Slots:
@@ -60,21 +63,26 @@ class Replay:
 class OnlineReplay(Replay):
     """A ring of the agent's own play. A step is not drawn until `release` brings the served values of where it led."""
 
-    def __init__(
-        self, size: int, action_count: int, *, alpha: float, floor: float, tracker: Tracker | None = None
-    ) -> None:
+    def __init__(self, size: int, action_count: int, *, alpha: float, floor: float, eye: Eye | None = None) -> None:
         # The system commits these pages only as they are written.
         frames = np.empty((size, *FRAME_SHAPE), np.uint8)
-        super().__init__(Transitions(frames, action_count), alpha=alpha, floor=floor, tracker=tracker)
+        super().__init__(Transitions(frames, action_count), alpha=alpha, floor=floor, eye=eye)
         self.written = 0
+        self.recent_share = 0.0
+        """The part of each draw that is from the latest steps, so that a new failure is soon learned from."""
         self._tracks = np.zeros((size, len(Track._fields)), np.float32)
         self._led_from = np.zeros(size, np.int64)
         """The slot whose track each one's goes on from, or NO_SLOT."""
 
     @staticmethod
-    def bytes_per_slot(action_count: int) -> int:
-        one = OnlineReplay(1, action_count, alpha=1, floor=1, tracker=Tracker())
-        return one.table.frames.nbytes + one.tree.weights.nbytes + sum(c.nbytes for c in one._columns().values())
+    def bytes_per_slot(action_count: int, eye: Eye | None) -> int:
+        one = OnlineReplay(1, action_count, alpha=1, floor=1, eye=eye)
+        return sum(each.nbytes for each in (one.tree.weights, *one.rings.values(), *one._columns().values()))
+
+    @property
+    def rings(self) -> dict[str, Inputs]:
+        """What is written once for each slot, and never changes."""
+        return {"frames": self.table.frames} | ({"sights": self.table.seen} if self._eye else {})
 
     def begin_episode(self, frames: Frames, copy_of: int = NO_SLOT) -> int:
         """`frames` are the first observation's, of which the oldest pads the stack. Returns its slot."""
@@ -115,8 +123,18 @@ class OnlineReplay(Replay):
             life_lost = before != NO_SLOT and bool(table.life_lost[before])
             table.progress[slot], self._tracks[slot] = track.follow(reading, life_lost=life_lost)
 
-    def oldest_first(self) -> Slots:
-        return np.arange(max(0, self.written - len(self.table.frames)), self.written) % len(self.table.frames)
+    def draw(self, count: int, random: np.random.Generator) -> Slots:
+        recent = self.oldest_first(_RECENT_STEPS if self.recent_share else 0)
+        priorities = self.tree.weights[recent]
+        if not priorities.any():
+            return super().draw(count, random)
+        chosen = random.choice(recent, int(count * self.recent_share), p=priorities / priorities.sum())
+        return np.concatenate([super().draw(count - len(chosen), random), chosen])
+
+    def oldest_first(self, most: float = math.inf) -> Slots:
+        """The latest slots."""
+        size = len(self.table.frames)
+        return np.arange(self.written - int(min(most, size, self.written)), self.written) % size
 
     def _age(self, slot: int) -> int:
         return -1 if slot == NO_SLOT else (self.written - 1 - slot) % len(self.table.frames)
@@ -153,7 +171,7 @@ class OnlineReplay(Replay):
             self.tree.set(np.array(retired), 0.0)
 
     def get_state(self) -> State:
-        """Without the frames, which a checkpoint writes once each."""
+        """Without the rings, whose slots a checkpoint writes once each."""
         self.look()
         columns = {name: column[: self.written] for name, column in self._columns().items()}
         priorities = self.tree.weights[: self.written]

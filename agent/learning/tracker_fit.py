@@ -8,16 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agent.learning.adam import Adam
-from agent.learning.backend import set_up_thread
-from agent.learning.tracker import SIDE, Tracker
+from agent.learning.pointer import SIDE
+from agent.learning.pointer_fit import teach
+from agent.learning.tracker import Tracker
 from auxreward.manifest import Frames
-from auxreward.terminal import progress_bar
 
 _CLIPS = 8
 _CLIP = np.arange(-2, 2)
-_LEARNING_RATE = 1e-2
-_WARM_UP_UPDATES = 20
 _STEPS_AWAY = (6, 15, 40)
 _SAMPLED_FRAMES = 400
 _POINT_BLUR = 3.5
@@ -35,22 +32,17 @@ class _Movers(NamedTuple):
 
 def fit_tracker(frames: Frames, updates: int, seed: int) -> tuple[Tracker, float]:
     """Also returns the share of what moves that is within reach of a point."""
-    set_up_thread(1)
     torch.manual_seed(seed)
     random, tracker = np.random.default_rng([seed, 3]), Tracker()
-    adam = Adam(tracker, epsilon=1e-8, square_decay=0.99)
     sample = np.linspace(0, len(frames) - 1, _SAMPLED_FRAMES).astype(np.int64)
     background = np.median(frames[sample], axis=0).astype(np.float32)
     tracker.background.copy_(torch.from_numpy(background))
-    with progress_bar() as bar:
-        for update in bar.track(range(updates), task_id=bar.add_task("tracker", status="")):
-            steps = (random.integers(len(frames), size=(_CLIPS, 1)) + _CLIP).clip(0, len(frames) - 1)
-            done = update / updates
-            movers = _movers(frames, steps[:, 1:].ravel(), background)
-            adam.take_gradient(_loss(tracker, torch.from_numpy(frames[steps]), movers, done))
-            torch.nn.utils.clip_grad_norm_(tracker.parameters(), 1.0)
-            adam.descend(_LEARNING_RATE * min(1, (update + 1) / _WARM_UP_UPDATES, 2 * (1 - done)))
-    tracker.requires_grad_(False)
+
+    def loss_at(done: float) -> Tensor:
+        steps = (random.integers(len(frames), size=(_CLIPS, 1)) + _CLIP).clip(0, len(frames) - 1)
+        return _loss(tracker, torch.from_numpy(frames[steps]), _movers(frames, steps[:, 1:].ravel(), background), done)
+
+    teach(tracker, updates, loss_at)
     shown = torch.from_numpy(frames.take(np.stack([sample - 1, sample], axis=1), axis=0, mode="clip"))
     movers = _movers(frames, sample, background)
     is_reached = _square_distances(tracker.locate(shown)[1], movers).amin(1) <= _REACH**2

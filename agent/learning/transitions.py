@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent.demonstrations.dataset import Demonstrations
+from agent.learning.eye import Sights
 from agent.learning.sum_tree import Slots
-from agent.learning.tracker import Sights
 from auxreward.manifest import STACK_SHAPE, Frames, Values
 from auxreward.progress import progress_gain
 
 NO_SLOT = NO_ACTION = -1
 
 Inputs: TypeAlias = Frames | Sights
-"""What a network is given of an observation: its four frames, or what a tracker saw in them."""
+"""What a network is given of an observation: its four frames, or what an eye saw in them."""
 
 RewardRule: TypeAlias = Callable[["Transitions", Slots], Values]
 """The reward to learn from, for these steps."""
@@ -29,6 +29,15 @@ class Returns(NamedTuple):
     slots: Slots
 
 
+class Way(NamedTuple):
+    path: Slots
+    """The first axis is the step."""
+    counts: NDArray[np.bool_]
+    """Which of those steps are on the way."""
+    ends: Slots
+    goes_on: NDArray[np.bool_]
+
+
 class Transitions:
     """A slot holds one observation's newest frame and the step taken from it. Links join an episode's slots,
     so that several games can share the table. An episode's last slot has a frame and no step.
@@ -37,7 +46,10 @@ class Transitions:
     def __init__(self, frames: Frames, action_count: int) -> None:
         size = len(frames)
         self.frames = frames
-        self.sights: Sights | None = None
+        self.seen: Inputs = frames
+        """The frames, or an eye's sights."""
+        self.depth = STACK_SHAPE[0]
+        """How many of those make an observation."""
         self.previous = np.zeros(size, np.int64)
         """An episode's first slot names itself, which pads its stack."""
         self.following = np.zeros(size, np.int64)
@@ -72,24 +84,20 @@ class Transitions:
         return table
 
     def columns(self) -> dict[str, NDArray[np.generic]]:
-        """Everything but the frames."""
-        return {name: column for name, column in vars(self).items() if name != "frames" and column is not None}
+        """Everything but the frames and sights."""
+        return {name: column for name, column in vars(self).items() if name not in ("frames", "seen", "depth")}
 
-    @property
-    def seen(self) -> Inputs:
-        return self.frames if self.sights is None else self.sights
-
-    def stacks(self, slots: Slots) -> Frames:
-        return self.frames.take(self._histories(slots), axis=0)
+    def stacks(self, slots: Slots, depth: int = STACK_SHAPE[0]) -> Frames:
+        return self.frames.take(self._histories(slots, depth), axis=0)
 
     def inputs(self, slots: Slots, out: Any = None) -> Inputs:
         # NumPy's default mode would copy `out` once more.
-        inputs: Inputs = self.seen.take(self._histories(slots), axis=0, out=out, mode="clip")
+        inputs: Inputs = self.seen.take(self._histories(slots, self.depth), axis=0, out=out, mode="clip")
         return inputs
 
-    def _histories(self, slots: Slots) -> Slots:
+    def _histories(self, slots: Slots, depth: int) -> Slots:
         history = [slots]
-        for _ in range(STACK_SHAPE[0] - 1):
+        for _ in range(depth - 1):
             history.append(self.previous[history[-1]])
         return np.stack(history[::-1], axis=-1)
 
@@ -98,6 +106,12 @@ class Transitions:
         return progress_gain(self.progress[slots], self.progress[self.following[slots]])
 
     def returns(self, slots: Slots, steps: int, discount: float, rule: RewardRule, *, life_ends: bool) -> Returns:
+        way = self.way_ahead(slots, steps, life_ends=life_ends)
+        powers = discount ** np.arange(steps + 1, dtype=np.float32)
+        total = (powers[:-1, None] * way.counts * rule(self, way.path)).sum(axis=0)
+        return Returns(total, powers[way.counts.sum(axis=0)] * way.goes_on, way.ends)
+
+    def way_ahead(self, slots: Slots, steps: int, *, life_ends: bool) -> Way:
         """Look `steps` ahead, or as far as the episode goes, its rewards have arrived and the agent had no whim."""
         ahead = [slots]
         for _ in range(steps - 1):
@@ -106,7 +120,5 @@ class Transitions:
         ended = self.terminated[path] | (self.life_lost[path] & life_ends)
         counts = np.ones(path.shape, np.bool_)
         counts[1:] = np.logical_and.accumulate(~ended[:-1] & self.ready[path[1:]] & ~self.whims[path[1:]])
-        powers = discount ** np.arange(steps + 1, dtype=np.float32)
         last = counts.sum(axis=0) - 1, np.arange(len(slots))
-        total = (powers[:-1, None] * counts * rule(self, path)).sum(axis=0)
-        return Returns(total, powers[last[0] + 1] * ~ended[last], self.following[path[last]])
+        return Way(path, counts, self.following[path[last]], ~ended[last])

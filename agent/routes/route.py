@@ -1,11 +1,12 @@
 """A journey as a line of waypoints, without its pauses and its fruitless detours."""
 
 from collections import defaultdict
+from itertools import groupby
 
 import numpy as np
 
 from agent.emulator.atari import Atari, Snapshot
-from agent.routes.journey import Journey
+from agent.routes.journey import STEPS_PER_STATE, Journey
 from agent.routes.places import PROBING_STEPS, PlaceBytes, Ram, find_place_bytes, read_ram
 from auxreward.progress import OFF_ROUTE
 
@@ -23,7 +24,7 @@ class Route:
         self.journey = journey
         self.states = states
         self.place = place
-        self.emulator_steps = 2 * journey.steps + PROBING_STEPS
+        self.emulator_steps = journey.steps + PROBING_STEPS
         self.rewards_earned = np.cumsum(np.insert(journey.episode.rewards[: journey.steps] > 0, 0, False))
         positions = place.positions(played)
         legs = list(zip(place.rooms(played).tolist(), self.rewards_earned.tolist(), strict=True))
@@ -31,8 +32,14 @@ class Route:
         """The step of the journey that leaves each waypoint."""
         self._positions = positions[self.steps]
         self._waypoints_of: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for waypoint, step in enumerate(self.steps):
-            self._waypoints_of[legs[step]].append(waypoint)
+        self._way_in_to: dict[tuple[int, int], list[int]] = defaultdict(list)
+        """For a leg that begins at a reward, the waypoints from the room's door to there."""
+        for _, visit in groupby(range(len(self.steps)), lambda waypoint: legs[self.steps[waypoint]][0]):
+            so_far: list[int] = []
+            for leg, waypoints in groupby(visit, lambda waypoint: legs[self.steps[waypoint]]):
+                self._way_in_to[leg] += so_far
+                so_far += (own := list(waypoints))
+                self._waypoints_of[leg] += own
 
         self.progress = np.zeros(len(played), np.int64)
         """The waypoint of each of the journey's own states."""
@@ -47,16 +54,22 @@ class Route:
 
     def locate(self, ram: Ram, rewards_earned: int, last_waypoint: int) -> int:
         """The nearest waypoint, or OFF_ROUTE. Where the route passes twice, the pass nearer to `last_waypoint`."""
-        waypoints = np.array(self._waypoints_of.get((int(self.place.rooms(ram)), int(rewards_earned)), []), np.int64)
-        distances = np.abs(self._positions[waypoints] - self.place.positions(ram)).sum(axis=1)
-        if distances.min(initial=_WIDTH + 1) > _WIDTH:
-            return OFF_ROUTE
-        return int(waypoints[(distances + 0.05 * np.abs(waypoints - last_waypoint)).argmin()])
+        leg = int(self.place.rooms(ram)), int(rewards_earned)
+        # After a lost life the player is back at the door, and keeps the reward.
+        for waypoints in (np.array(each.get(leg, []), np.int64) for each in (self._waypoints_of, self._way_in_to)):
+            distances = np.abs(self._positions[waypoints] - self.place.positions(ram)).sum(axis=1)
+            if distances.min(initial=_WIDTH + 1) <= _WIDTH:
+                return int(waypoints[(distances + 0.05 * np.abs(waypoints - last_waypoint)).argmin()])
+        return OFF_ROUTE
 
 
 def find_route(journey: Journey) -> Route | None:
     """None if the player's place cannot be found in RAM, or the player gets nowhere."""
-    states, played = journey.states(), np.array([read_ram(atari) for atari in journey.replay()])
+    states, ram = [], []
+    for step, atari in enumerate(journey.replay()):
+        ram.append(read_ram(atari))
+        states += [] if step % STEPS_PER_STATE else [atari.save()]
+    played = np.array(ram)
     place = find_place_bytes(Atari(journey.game), states, played)
     route = place and Route(journey, states, played, place)
     return route if route and route.length >= _FEWEST_WAYPOINTS else None

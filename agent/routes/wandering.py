@@ -10,16 +10,19 @@ from agent.demonstrations.actions import opposite
 from agent.emulator.atari import FRAME_SHAPE, STICKY, Atari
 from agent.emulator.games import NOOP
 from agent.routes.journey import STEPS_PER_STATE
-from agent.routes.places import read_ram
+from agent.routes.places import Ram, read_ram
 from agent.routes.route import Route
 from auxreward.manifest import STACK_SHAPE, Frames
 from auxreward.progress import OFF_ROUTE
 
 _MOST_STEPS = 40
+_STEPS_AFTER_DEATH = 40
+"""So that the places where the player is put back are known too."""
 _MOST_STEPS_OFF_ROUTE = 12
 _WHIM_CHANCE = 0.12
 _LONGEST_WHIM = 12
 _LONGEST_WAIT = 64
+_WALKS_PER_HELD_OUT = 16
 
 
 class Wanderings(NamedTuple):
@@ -27,8 +30,9 @@ class Wanderings(NamedTuple):
     newest: NDArray[np.int64]
     """For each labelled stack, the number of its last frame."""
     waypoints: NDArray[np.int64]
-    walks: NDArray[np.int64]
-    """Which walk each is from."""
+    positions: Ram
+    held_out: NDArray[np.bool_]
+    """Some whole walks, for scoring a fit."""
     emulator_steps: int
 
     def stacks(self, chosen: NDArray[np.int64]) -> Frames:
@@ -38,7 +42,7 @@ class Wanderings(NamedTuple):
 def wander(route: Route, frame_count: int, seed: int) -> Wanderings:
     random = np.random.default_rng([seed, 2])
     atari = Atari(route.journey.game, sticky=STICKY)
-    frames = np.empty((frame_count + STACK_SHAPE[0] + _MOST_STEPS, *FRAME_SHAPE), np.uint8)
+    frames = np.empty((frame_count + STACK_SHAPE[0] + _MOST_STEPS + _STEPS_AFTER_DEATH, *FRAME_SHAPE), np.uint8)
     rows, written, walk, waited = [], 0, 0, 0
     offset = random.random()
     while written < frame_count:
@@ -58,10 +62,12 @@ def wander(route: Route, frame_count: int, seed: int) -> Wanderings:
             written += 1
             ram.append(read_ram(atari))
             waypoints.append(waypoint)
-        rows += [(first + at, waypoints[at], walk) for at in np.flatnonzero(route.place.settled(np.array(ram)))]
+        settled = np.flatnonzero(route.place.settled(np.array(ram)))
+        rows += [(first + at, waypoints[at], walk, *route.place.positions(ram[at])) for at in settled]
         walk += 1
-    newest, labels, walks = np.array(rows).T
-    return Wanderings(frames[:written], newest, labels, walks, written - STACK_SHAPE[0] * walk + waited)
+    newest, labels, walks, *positions = np.array(rows).T
+    held_out, emulator_steps = walks % _WALKS_PER_HELD_OUT == 0, written - STACK_SHAPE[0] * walk + waited
+    return Wanderings(frames[:written], newest, labels, np.stack(positions, axis=1), held_out, emulator_steps)
 
 
 def _walk(atari: Atari, route: Route, waypoint: int, earned: int, random: np.random.Generator) -> Iterator[int]:
@@ -69,7 +75,8 @@ def _walk(atari: Atari, route: Route, waypoint: int, earned: int, random: np.ran
     actions = route.journey.actions
     choices = [NOOP, *np.unique(actions).tolist()]
     whim, whim_steps, steps_off_route = NOOP, 0, 0
-    for _ in range(_MOST_STEPS):
+    steps_left, has_died = _MOST_STEPS, False
+    while steps_left:
         shown = int(actions[min(route.steps[waypoint], len(actions) - 1)])
         if whim_steps <= 0 and random.random() < _WHIM_CHANCE:
             # Turning back is common, or the way that the player faces would tell the way out from the way home.
@@ -82,5 +89,8 @@ def _walk(atari: Atari, route: Route, waypoint: int, earned: int, random: np.ran
         yield found
         steps_off_route = steps_off_route + 1 if found == OFF_ROUTE else 0
         waypoint = waypoint if found == OFF_ROUTE else found
+        steps_left -= 1
+        if step.life_lost and not has_died:
+            steps_left, has_died, steps_off_route = _STEPS_AFTER_DEATH, True, -_MOST_STEPS_OFF_ROUTE
         if step.terminated or steps_off_route == _MOST_STEPS_OFF_ROUTE or waypoint == route.length:
             return

@@ -23,9 +23,11 @@ _MOMENTS_TO_CHOOSE_FROM = 3
 _SHARE_DRILLED_WHERE_STALLED = 0.3
 _FAILURES_KEPT = 64
 _DRILL_STEPS = 48
-_VISIT_STEPS = 300
+_VISIT_STEPS = 500
 """Games that start on the journey end soon, so that all of it gets its turn."""
 _LONGEST_WHIM = 8
+_LATEST_PAUSE = 16
+_LONGEST_PAUSE = 32
 
 
 class _Moment(NamedTuple):
@@ -55,6 +57,8 @@ class _Episode:
     """Some games freeze for a while before they take a life."""
     whim: int = 0
     whim_steps: int = 0
+    pause_from: int = 0
+    pause_steps: int = 0
     recent: list[_Moment] = field(default_factory=list)
 
 
@@ -79,6 +83,7 @@ class Actors:
         self._random = np.random.default_rng([settings.seed, 1])
         helps = settings.fire_help and "FIRE" in actions and waits_for_fire(game)
         self._fire = actions.index("FIRE") if helps else None
+        self._noop = actions.index("NOOP") if stalls.on_journey and "NOOP" in actions else None
         self._games = [Atari(game, sticky=settings.sticky) for _ in range(settings.envs)]
         self.players = max(1, round(settings.envs * (1 - settings.drill_share)))
         """How many of the games, from the first on, are never drills."""
@@ -108,7 +113,7 @@ class Actors:
             step = game.step(self._action_ids[action])
             episode.slot = self._replay.add_step(episode.slot, action, step, is_whim=is_whim)
             episode.steps += 1
-            if not (step.life_lost or np.array_equal(*game.stack[-2:])):
+            if not (episode.is_drill or step.life_lost or np.array_equal(*game.stack[-2:])):
                 episode.last_motion = episode.steps
             episode.must_fire = step.life_lost
             self._new_slots.append(episode.slot)
@@ -120,6 +125,8 @@ class Actors:
     def _choose(self, episode: _Episode, best: int, epsilon: float) -> tuple[int, bool]:
         if episode.must_fire and self._fire is not None:
             return self._fire, False
+        if self._noop is not None and 0 <= episode.steps - episode.pause_from < episode.pause_steps:
+            return self._noop, self._noop != best
         if episode.whim_steps == 0 and episode.is_drill and self._random.random() < self._settings.drill_epsilon:
             # Held for a while, since one step seldom leads anywhere new.
             episode.whim = int(self._random.integers(len(self._action_ids)))
@@ -135,7 +142,7 @@ class Actors:
         """Also notes a player's failure, for the drills."""
         is_over, has_failed = step.terminated or step.truncated, step.life_lost or step.reward <= -self._reward_unit
         if episode.is_drill:
-            return is_over or has_failed or episode.steps == _DRILL_STEPS
+            return is_over or has_failed or episode.steps == _DRILL_STEPS + episode.pause_steps
         if has_failed:
             self._note_failure(episode, by_step=episode.last_motion - _STEPS_BEFORE_FAILURE)
         verdict = self._stalls.judge(episode.watch, self._replay.table)
@@ -144,7 +151,7 @@ class Actors:
             if self._random.random() < _SHARE_DRILLED_WHERE_STALLED:
                 episode.recent = episode.recent[-1:]
             self._note_failure(episode, by_step=episode.watch.last_gain)
-        return is_over or verdict != "going" or (not episode.is_whole and (has_failed or episode.steps == _VISIT_STEPS))
+        return is_over or verdict != "going" or (not episode.is_whole and episode.steps == _VISIT_STEPS)
 
     def _note_failure(self, episode: _Episode, by_step: int) -> None:
         in_time = [moment for moment in episode.recent if moment.step <= by_step][-_MOMENTS_TO_CHOOSE_FROM:]
@@ -166,7 +173,11 @@ class Actors:
             game.restore(moment.snapshot, seed=seed)
             slot = self._replay.begin_episode(game.stack, copy_of=moment.slot)
         self._new_slots.append(slot)
-        return _Episode(slot, Watch(slot), is_drill, is_whole, must_fire=is_whole)
+        episode = _Episode(slot, Watch(slot), is_drill, is_whole, must_fire=is_whole)
+        if is_drill and self._noop is not None and random.random() < self._settings.drill_pauses:
+            episode.pause_from = int(random.integers(_LATEST_PAUSE))
+            episode.pause_steps = round(_LONGEST_PAUSE ** random.random())
+        return episode
 
     def get_state(self) -> State:
         episodes = [

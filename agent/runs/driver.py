@@ -9,11 +9,10 @@ from threading import Event
 from typing import Any
 
 from agent.learning.state import State
-from agent.runs.checkpoint import Checkpoint
+from agent.runs.checkpoint import NO_RINGS, Checkpoint, Rings
 from agent.runs.folder import RunFolder
 from agent.runs.metrics import MetricsLog
 from auxreward.errors import AuxRewardError
-from auxreward.manifest import Frames
 from auxreward.terminal import progress_bar
 
 
@@ -24,8 +23,7 @@ class StoppedError(AuxRewardError):
 class Job(ABC):
     step: int
     updates: int
-    ring: Frames | None = None
-    """Frames that are too many to write out at every checkpoint."""
+    rings: Rings = NO_RINGS
 
     @property
     def frames_written(self) -> int:
@@ -61,7 +59,7 @@ def crossed(previous: int, now: int, every: int) -> bool:
 
 def drive(job: Job, run: RunFolder, *, total: int, log_every: int, checkpoint_every: int) -> None:
     checkpoint = Checkpoint(run.path)
-    saved = checkpoint.load(job.ring)
+    saved = checkpoint.load(job.rings)
     if saved:
         job.set_state(saved["job"])
     clock = _Clock(saved["seconds"] if saved else 0.0, job.step)
@@ -73,7 +71,7 @@ def drive(job: Job, run: RunFolder, *, total: int, log_every: int, checkpoint_ev
 
         def save() -> None:
             state = {"job": job.get_state(), "metrics_bytes": log.sync(), "seconds": clock.seconds}
-            checkpoint.save(state, job.ring, job.frames_written)
+            checkpoint.save(state, job.rings, job.frames_written)
 
         if run.resumed and job.step < total:
             print(f"Resuming from step {job.step:,}.", flush=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import psutil
 
+from agent.learning.eye import Eye
 from agent.learning.replay import OnlineReplay
 from auxreward.errors import AuxRewardError
 
@@ -11,11 +12,11 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _SHARE_FOR_REPLAY = 0.9
 
 
-def check_replay_fits(size: int, action_count: int) -> None:
+def check_replay_fits(size: int, action_count: int, eye: Eye | None) -> None:
     free = psutil.virtual_memory().available
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
         free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    each = OnlineReplay.bytes_per_slot(action_count)
+    each = OnlineReplay.bytes_per_slot(action_count, eye)
     most = int(free * _SHARE_FOR_REPLAY / each)
     if size > most:
         raise AuxRewardError(

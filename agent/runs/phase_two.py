@@ -13,7 +13,7 @@ from agent.learning.backend import Backend
 from agent.learning.batches import BATCHES_PER_DRAW, Sampler
 from agent.learning.demo_replay import DemoReplay
 from agent.learning.export import from_onnx
-from agent.learning.layouts import choose_architecture
+from agent.learning.layouts import LAYOUTS, choose_architecture
 from agent.learning.learner import Learner
 from agent.learning.methods import ramp
 from agent.learning.network import Network, new_network
@@ -41,10 +41,10 @@ def interact(settings: InteractSettings) -> Path:
     """Returns the exported network's path."""
     earlier = earlier_run(settings)
     start = choose_start(settings, earlier)
-    check_replay_fits(settings.replay_size, len(start.actions))
     network = _starting_network(start, settings, earlier)
+    check_replay_fits(settings.replay_size, len(start.actions), network.eye)
     discount = earlier.settings["discount"] if earlier else start.init.manifest.discount if start.init else None
-    settings = settings.resolved(network.architecture, discount)
+    settings = settings.resolved(network.architecture, discount, on_journey=start.journey is not None)
     backend = Backend(network.architecture, settings.device, settings.precision, settings.threads)
     with open_run(settings, start.inputs) as run:
         print(f"Phase two of {settings.method} for {start.game} on {backend}, in {run.path}.")
@@ -56,9 +56,9 @@ def interact(settings: InteractSettings) -> Path:
 
 def _starting_network(start: Start, settings: InteractSettings, earlier: RunRecord | None) -> Network:
     if start.init is None:
-        if settings.network == "points" and start.inputs["init"] == "none":
+        if settings.network and LAYOUTS[settings.network].eye and start.inputs["init"] == "none":
             raise AuxRewardError(
-                "--network points needs the tracker that python -m agent.pretrain fits. Pass --init RUN."
+                f"--network {settings.network} needs the tracker that python -m agent.pretrain fits. Pass --init RUN."
             )
         architecture = choose_architecture(
             settings.network, earlier.settings["network"] if earlier else None, "the run"
@@ -83,11 +83,12 @@ class _PhaseTwo(QTraining):
             len(start.actions),
             alpha=settings.priority_alpha,
             floor=settings.priority_floor,
-            tracker=network.tracker,
+            eye=network.eye,
         )
         journey, demos = start.journey, None
+        self._replay.recent_share = settings.recent_share if journey else 0.0
         if start.demos and settings.demo_replay != "none":
-            demos = DemoReplay(start.demos, journey, settings, network.tracker)
+            demos = DemoReplay(start.demos, journey, settings, network.eye)
         sampler = Sampler(settings, demos, self._replay, settings.seed)
         learner = Learner(network, sampler, settings, backend)
         manifest = Manifest(
@@ -99,9 +100,10 @@ class _PhaseTwo(QTraining):
             discount=settings.discount,
         )
         super().__init__(learner, backend, manifest, run, settings)
-        self.ring = self._replay.table.frames
+        self.rings = self._replay.rings
         self.feed = RewardFeed(self._replay, demos, start.reward, settings) if start.reward else None
         self._settings = settings
+        assert settings.life_cost is not None
         self._rewards = RewardMix(
             settings.game_reward, reward_unit(start.demos), settings.life_cost, settings.progress_weight, settings.aux
         )

@@ -18,7 +18,6 @@ from auxreward.terminal import progress_bar
 _FRAMES_PER_WAYPOINT = 50
 _FRAMES_PER_UPDATE = 4
 _FEWEST_FRAMES = 1_000
-_WALKS_PER_HELD_OUT = 16
 _UPDATES_PER_PIECE = 25
 
 
@@ -28,7 +27,7 @@ class ProgressFit:
         count = min(_FRAMES_PER_WAYPOINT * route.length, _FRAMES_PER_UPDATE * settings.updates)
         self._wanderings = wander(route, max(count, _FEWEST_FRAMES), settings.seed)
         self._centres = class_centres(route.length)
-        held_out = self._wanderings.walks % _WALKS_PER_HELD_OUT == 0
+        held_out = self._wanderings.held_out
         self._test = np.flatnonzero(held_out)
         self._backend = Backend("compact", settings.device, settings.precision, settings.threads)
         examples = partial(

@@ -9,7 +9,6 @@ from agent.learning.backend import Backend
 from agent.learning.export import to_onnx
 from agent.learning.learner import Learner
 from agent.learning.state import State
-from agent.learning.tracker import Watcher
 from agent.runs.driver import Job, crossed, drive
 from agent.runs.folder import RunFolder
 from agent.runs.metrics import Tally
@@ -60,8 +59,8 @@ class QTraining(Job):
             EpisodePlan("sticky", number, settings.seed, max_frames=settings.eval_frames, for_tuning=True)
             for number in range(settings.eval_episodes)
         ]
-        watcher = Watcher(tracker) if (tracker := self.learner.policy.tracker) else None
-        policy: Policy = (lambda stacks: self.policy(watcher.look(stacks))) if watcher else self.policy
+        look = eye.watcher() if (eye := self.learner.policy.eye) else None
+        policy: Policy = (lambda stacks: self.policy(look(stacks))) if look else self.policy
         scores = [episode.score for episode in play_episodes(policy, self._manifest, plans)]
         if self._best_score is None or fmean(scores) > self._best_score:
             self._best_score = fmean(scores)

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from agent.learning.fields import BatchSize, Count, Device, Positive, Precision, Seed, Settings, Shift, Weight, Whole
+from agent.learning.layouts import LAYOUTS
 from agent.learning.methods import Interacting, Learning
 
 _TRACKER_UPDATES = 1_200
@@ -86,7 +87,7 @@ class PretrainSettings(Learning, PeriodicEvaluation, OfflineSettings):
     trunk: str | None = None
     """Start all layers but the heads from this model, or from its progress network: a run, a file or a reference."""
     tracker_updates: Whole = _TRACKER_UPDATES
-    """Updates for the tracker, which is tried where there is no journey. With 0 it is not."""
+    """Updates for the tracker that finds what moves, or a journey's player. With 0 the network sees pixels."""
     zero_one_reward: bool = False
     """The paper's phase one: reward 1 for the demonstrated action and 0 for every other, in place of the game's."""
     eval_every: Whole = 10_000
@@ -98,8 +99,8 @@ class PretrainSettings(Learning, PeriodicEvaluation, OfflineSettings):
             raise ValueError("pddqn has no phase one. Run python -m agent.interact --method pddqn --game GAME")
         if self.zero_one_reward and (self.n_step > 1 or self.one_step_loss):
             raise ValueError("the zero-one reward has one 1-step loss. Pass --n-step 1 --no-one-step-loss")
-        if self.network == "points" and not (self.tracker_updates or self.trunk):
-            raise ValueError("--network points needs a tracker, so --tracker-updates cannot be 0")
+        if self.network and LAYOUTS[self.network].eye and not (self.tracker_updates or self.trunk):
+            raise ValueError(f"--network {self.network} needs a tracker, so --tracker-updates cannot be 0")
         return self
 
 

@@ -11,7 +11,7 @@ OFF_ROUTE: Final = -100
 """The progress of a picture that is not from the route."""
 
 _REACH: Final = 48.0
-_REACH_AFTER_DEATH: Final = 1000.0
+_SETBACK_OF_DEATH: Final = 128.0
 _LONGEST_STRIDE: Final = 12
 _COST_OF_LEAPING: Final = 1
 _COST_OF_LEAVING: Final = 3
@@ -22,14 +22,17 @@ class Track(NamedTuple):
 
     waypoint: float = 0.0
     reach: float = math.inf
+    setback: float = 0.0
+    """How much further back than that it may be. A lost life puts the player back, and never ahead."""
 
     def follow(self, reading: float, *, life_lost: bool = False) -> tuple[float, Self]:
         """The progress to believe, and the track for the next step."""
-        # The player is put back only a while after a lost life, so the reach narrows slowly.
-        reach = _REACH_AFTER_DEATH if life_lost else self.reach
-        if reading < 0 or abs(reading - self.waypoint) > reach:
-            return OFF_ROUTE, self._replace(reach=reach + 1)
-        return reading, self._replace(waypoint=reading, reach=_REACH if reach == math.inf else max(_REACH, 0.9 * reach))
+        setback = _SETBACK_OF_DEATH if life_lost else self.setback
+        if reading < 0 or not -self.reach - setback <= reading - self.waypoint <= self.reach:
+            return OFF_ROUTE, self._replace(reach=self.reach + 1, setback=setback)
+        reach = _REACH if self.reach == math.inf else max(_REACH, 0.9 * self.reach)
+        # That happens only after a while of dying, so the setback narrows slowly.
+        return reading, self._replace(waypoint=reading, reach=reach, setback=max(0.0, setback - 2))
 
 
 def progress_gain(before: Values, after: Values) -> Values:

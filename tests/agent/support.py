@@ -9,10 +9,14 @@ import numpy as np
 
 from agent.demonstrations.dataset import Demonstrations, EpisodeSteps
 from agent.emulator.atari import Atari
-from agent.learning.export import to_onnx
+from agent.learning.export import from_onnx, to_onnx
 from agent.learning.network import new_network
 from agent.learning.waypoints import class_centres
+from agent.runs.flags import build_settings
+from agent.runs.phase_one import pretrain
+from agent.runs.settings import PretrainSettings
 from auxreward.manifest import Manifest
+from auxreward.modelfile import read_manifest
 
 ACTIONS = ("NOOP", "FIRE", "RIGHT", "LEFT")
 
@@ -64,6 +68,16 @@ def write_progress_model(path, *, seed=0, game="breakout", actions=ACTIONS, rout
     manifest = Manifest(kind="reward", game=game, actions=actions, route_length=route_length)
     path.write_bytes(to_onnx(new_network("dqn", len(actions), dueling=False, seed=seed), manifest, progress))
     return path
+
+
+def network_in(run):
+    data = (run / "q.onnx").read_bytes()
+    return from_onnx(data, read_manifest(data), "")
+
+
+def pretrained(demos, out, **values):
+    pretrain(build_settings(PretrainSettings, {"demos": demos, "out": out, "updates": 1} | values))
+    return network_in(out)
 
 
 def start(verb, *arguments, **options):

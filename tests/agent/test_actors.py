@@ -1,8 +1,9 @@
 """Drills and stalls, on the real emulator."""
 
 import numpy as np
+import pytest
 
-from agent.emulator.atari import Step
+from agent.emulator.atari import Atari, Step
 from agent.learning.replay import OnlineReplay
 from agent.runs.actors import Actors
 from agent.runs.settings import InteractSettings
@@ -11,10 +12,12 @@ from auxreward.progress import OFF_ROUTE
 from tests.agent.support import ACTIONS, picture
 
 
-def play_one_action(steps, game="breakout", action=0, **values):
+def play_one_action(steps, game="breakout", action=0, on_journey=False, demo_states=(), **values):
     replay = OnlineReplay(5000, 4, alpha=1, floor=1)
     settings = InteractSettings(envs=2, epsilon=0, drill_epsilon=0, **values)
-    actors = Actors(game, ACTIONS, replay, settings, demo_states=[], stalls=StallRule(False, None), reward_unit=1)
+    actors = Actors(
+        game, ACTIONS, replay, settings, demo_states=demo_states, stalls=StallRule(on_journey, None), reward_unit=1
+    )
     scores = []
     for _ in range(steps):
         scores += actors.play(np.full(2, action), epsilon=0)
@@ -41,6 +44,22 @@ def test_drills_go_back_past_the_frozen_picture_that_comes_before_a_lost_life():
     assert len(stacks) >= 2
     # The freeze lasts 33 steps, longer than a drill goes back, so counting it would start them all frozen.
     assert (stacks[:, -1] != stacks[:, -2]).any(axis=(1, 2)).mean() > 0.6
+
+
+@pytest.mark.parametrize("on_journey", [True, False])
+def test_drills_pause_only_on_a_journey_and_earlier_steps_are_not_blamed(on_journey):
+    table = play_one_action(400, "montezuma_revenge", ACTIONS.index("LEFT"), on_journey, drill_pauses=1)[1].table
+    paused = (table.actions == ACTIONS.index("NOOP")) & (table.following > 0)
+    assert paused.sum() > 20 if on_journey else not paused.any()
+    assert np.array_equal(table.whims, paused)
+
+
+def test_a_game_from_the_journey_goes_on_after_a_lost_life():
+    starts, left = [Atari("montezuma_revenge").save()], ACTIONS.index("LEFT")
+    table = play_one_action(40, "montezuma_revenge", left, True, starts, demo_starts=1, drill_share=0)[1].table
+    deaths = np.flatnonzero(table.life_lost)
+    assert len(deaths) >= 2
+    assert (table.actions[table.following[deaths[:2]]] == left).all()
 
 
 def verdict_after(progress, rule):

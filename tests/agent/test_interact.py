@@ -54,7 +54,7 @@ def learned(run):
 def replay_of(run):
     """The stacks that the run's last checkpoint could learn from, and their served values."""
     replay = OnlineReplay(REPLAY_SIZE, 4, alpha=1, floor=1)
-    replay.set_state(Checkpoint(run).load(replay.table.frames)["job"]["learner"]["sampler"]["own"])
+    replay.set_state(Checkpoint(run).load(replay.rings)["job"]["learner"]["sampler"]["own"])
     slots = np.flatnonzero(replay.table.ready)
     assert len(slots) > 300
     return replay.table.stacks(slots), replay.table.served[slots]

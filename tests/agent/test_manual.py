@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from operator import methodcaller
 from pathlib import Path
 
 from agent.runs.flags import build_settings
@@ -26,7 +27,10 @@ def test_the_table_of_presets_is_true():
         for method, cell in zip(["guided", "paper", "dqfd", "pddqn"], map(str.strip, cells.split("|")), strict=True):
             if cell:
                 preset = {"method": method, "demos": "any"}
-                assert build_settings(kind, preset | {field: cell}) == build_settings(kind, preset), (flag, method)
+                for on_journey, value in zip((False, True), cell.split("; "), strict=False):
+                    stated, actual = (build_settings(kind, preset | more) for more in ({field: value}, {}))
+                    resolve = methodcaller("resolved", "dqn", on_journey=on_journey)
+                    assert resolve(stated) == resolve(actual), (flag, method)
 
 
 def test_the_sweep_example_is_valid():

@@ -61,6 +61,11 @@ def played(settings, sign):
     return replay
 
 
+def quick(kind, values):
+    settings = build_settings(kind, QUICK | values)
+    return settings.resolved(settings.network or "compact")
+
+
 def train(learner, backend, rule, updates=120):
     for _ in range(updates // 4):
         learner.update(rule, 4)
@@ -69,11 +74,11 @@ def train(learner, backend, rule, updates=120):
 
 
 def lead_of_action_one(method, sign, device="cpu", precision="float32", gap_weight=0.0):
-    settings = build_settings(InteractSettings, QUICK | {"method": method, "gap_weight": gap_weight})
+    settings = quick(InteractSettings, {"method": method, "gap_weight": gap_weight})
     demos = shown(settings) if settings.demo_replay != "none" else None
     sampler = Sampler(settings, demos, played(settings, sign), seed=0)
     sampler.demo_share = settings.demo_share if settings.demo_replay == "share" else None
-    backend = Backend(settings.network or "compact", device, precision, threads=1)
+    backend = Backend(settings.network, device, precision, threads=1)
     learner = Learner(
         new_network(backend.architecture, 2, dueling=settings.dueling, seed=0), sampler, settings, backend
     )
@@ -107,9 +112,9 @@ def test_other_backends_learn_the_same_values(method, device, precision):
 
 
 def test_the_papers_phase_one_grounds_the_other_actions_at_zero():
-    settings = build_settings(PretrainSettings, QUICK | {"method": "paper", "batch_size": 2})
+    settings = quick(PretrainSettings, {"method": "paper", "batch_size": 2})
     backend, sampler = (
-        Backend(settings.network or "compact", "cpu", "float32", 1),
+        Backend(settings.network, "cpu", "float32", 1),
         Sampler(settings, shown(settings), None, seed=0),
     )
     learner = Learner(
@@ -119,9 +124,9 @@ def test_the_papers_phase_one_grounds_the_other_actions_at_zero():
 
 
 def test_a_loss_that_is_not_finite_stops_the_learner():
-    settings = build_settings(InteractSettings, QUICK | {"learning_rate": 1e38})
+    settings = quick(InteractSettings, {"learning_rate": 1e38})
     backend, sampler = (
-        Backend(settings.network or "compact", "cpu", "float32", 1),
+        Backend(settings.network, "cpu", "float32", 1),
         Sampler(settings, None, played(settings, 1), seed=0),
     )
     learner = Learner(new_network(backend.architecture, 2, dueling=True, seed=0), sampler, settings, backend)

@@ -65,7 +65,11 @@ def test_adam_moves_the_weights_as_torchs_own_does():
 
 
 def with_its_own_sight(network):
-    if network.tracker:
+    if network.architecture == "fovea":
+        with_its_own_sight(network.fovea.trunk)
+        network.fovea.pointer.background.fill_(50)
+        network.fovea.adapt(played_stacks("montezuma_revenge", 20))
+    elif network.architecture == "points":
         network.tracker.background.copy_(torch.from_numpy(played_stacks("breakout", 1)[0, 0]))
         network.tracker.row_bids.normal_()
         network.tracker.column_bids.normal_()
@@ -74,7 +78,7 @@ def with_its_own_sight(network):
     return network
 
 
-@pytest.mark.parametrize("architecture", ["dqn", "compact", "points"])
+@pytest.mark.parametrize("architecture", ["dqn", "compact", "points", "fovea"])
 def test_weights_and_manifest_come_back_from_the_file(architecture):
     network = with_its_own_sight(new_network(architecture, 4, dueling=True, seed=3))
     manifest = Manifest(kind="q", game="breakout", actions=ACTIONS, method="guided", discount=0.9)
@@ -82,20 +86,21 @@ def test_weights_and_manifest_come_back_from_the_file(architecture):
     assert read_manifest(data) == manifest
     loaded = from_onnx(data, manifest, "q")
     torch.testing.assert_close(loaded.state_dict(), network.state_dict(), rtol=0, atol=1e-6)
-    assert torch.equal(loaded.visible, network.visible)
+    torch.testing.assert_close(list(loaded.buffers()), list(network.buffers()), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
     ("kind", "architecture", "dueling"),
-    [("reward", "dqn", False), ("q", "dqn", False), ("q", "compact", True), ("q", "points", True)],
+    [("reward", "dqn", False), ("q", "dqn", False), *(("q", each, True) for each in ("compact", "points", "fovea"))],
 )
 def test_served_values_equal_torchs_alone_or_batched(tmp_path, kind, architecture, dueling):
-    stacks, network = played_stacks("breakout", 40), new_network(architecture, 4, dueling=dueling, seed=1)
+    stacks = played_stacks("montezuma_revenge" if architecture == "fovea" else "breakout", 40)
+    network = new_network(architecture, 4, dueling=dueling, seed=1)
     network = with_its_own_sight(network) if architecture != "dqn" else network
     with torch.no_grad():
         if kind == "q":
             (network.value if dueling else network.head).bias += 20
-        seen = torch.from_numpy(network.tracker.look(stacks) if network.tracker else stacks)
+        seen = network.eye(torch.from_numpy(stacks)) if network.eye else torch.from_numpy(stacks)
         expected = network(Backend(architecture, "cpu", "float32", 1).pixels(network, seen))
     expected, tolerance = (expected.softmax(1), {"atol": 1e-5}) if kind == "reward" else (expected, {"rtol": 1e-5})
     with local_server(tmp_path) as server, RewardClient(server.url, token=server.token) as client:

@@ -97,7 +97,7 @@ def test_a_trunk_brings_its_layers_and_weights(demos, tmp_path):
 
 def test_divergence_keeps_the_last_good_checkpoint(demos, tmp_path, monkeypatch):
     factors, huber = itertools.chain([1.0] * 13, itertools.repeat(np.nan)), losses.huber
-    monkeypatch.setattr(losses, "huber", lambda error: huber(error) * next(factors))
+    monkeypatch.setattr(losses, "huber", lambda error, _: huber(error) * next(factors))
     values = {"demos": demos, "out": tmp_path, "batch_size": 2, "checkpoint_every": 4, "device": "cpu"}
     values["network"] = "compact"
     with pytest.raises(DivergedError):

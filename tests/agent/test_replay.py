@@ -116,6 +116,10 @@ def test_stacks_and_returns_equal_the_twins(size, games, lag, horizon, life_ends
     assert replay.tree.total == len(drawable)
 
 
+def learning(**values):
+    return Learning(**values).resolved("compact")
+
+
 def test_a_late_error_does_not_revive_an_overwritten_slot():
     replay, _ = play(30, 1, 2, [(0.0, "")] * 30)
     replay.prioritize(np.array([0, 10]), np.array([7.5, -1.5]))
@@ -124,7 +128,7 @@ def test_a_late_error_does_not_revive_an_overwritten_slot():
 
 def test_a_late_error_does_not_reach_the_step_that_took_its_slot():
     replay, episodes = play(30, 1, 0, [(0.0, "")] * 29)
-    sampler = Sampler(Learning(batch_size=29, discount=0.5), None, replay, seed=0)
+    sampler = Sampler(learning(batch_size=29), None, replay, seed=0)
     batches, _ = sampler.draw(RULE, updates=0)
     step = Step(picture(0), 0.0, False, False, False)
     replay.add_step(replay.add_step(episodes[0][-1].slot, 0, step), 0, step)
@@ -150,7 +154,7 @@ def test_priorities_set_the_odds_and_importance_weights_undo_them():
     demos = demonstration_replay()
     own.prioritize(np.array([0, 1]), np.array([0.5, 0.5]))
     demos.prioritize(np.array([0, 1]), np.array([3.0, 3.0]))
-    settings = Learning(batch_size=250, priority_beta=0.5, discount=0.5)
+    settings = learning(batch_size=250, priority_beta=0.5)
     batches, _ = Sampler(settings, demos, own, seed=0).draw(RULE, updates=0)
     assert batches.demonstrated.mean() == pytest.approx(0.8, abs=0.04)
     assert batches.weights.tolist() == np.where(batches.demonstrated, 0.5, 1.0).tolist()
@@ -159,9 +163,7 @@ def test_priorities_set_the_odds_and_importance_weights_undo_them():
 
 def test_demonstrations_keep_their_share_of_every_batch_after_the_ring_has_turned_many_times():
     own, _ = play(30, 2, 0, [(0.0, "")] * 300)
-    sampler = Sampler(
-        Learning(n_step=2, one_step_loss=True, discount=0.99, batch_size=32), demonstration_replay(), own, seed=0
-    )
+    sampler = Sampler(learning(n_step=2, one_step_loss=True, discount=0.99), demonstration_replay(), own, seed=0)
     sampler.demo_share = 0.25
     batches, outlook = sampler.draw(RewardMix("clip"), updates=0)
     for stacks, demonstrated in zip(batches.stacks, batches.demonstrated, strict=True):
@@ -171,18 +173,18 @@ def test_demonstrations_keep_their_share_of_every_batch_after_the_ring_has_turne
     assert numbers_in(outlook.stacks[0, 0, :, -1]) == [1001, 1002]
 
 
-def test_the_agents_own_steps_are_imitated_only_at_the_demonstrators_pace_and_if_it_survives():
-    own, _ = play(30, 1, 0, [(0.0, ""), (0.0, "life")] + [(0.0, "")] * 5)
-    own.table.progress[:8] = [8, 9, 10, 11, 11.5, 60, 61, 60]
-    batches, _ = Sampler(Learning(n_step=1, discount=0.5, self_imitation=0.25, batch_size=32), None, own, seed=0).draw(
-        RULE, 0
-    )
+@pytest.mark.parametrize(("updates", "weight"), [(0, 0.25), (25_000, 0.1875), (10**6, 0.125)])
+def test_own_steps_are_imitated_less_and_less_and_only_at_pace_and_if_nothing_is_lost(updates, weight):
+    own, _ = play(30, 1, 0, [(0.0, ""), (0.0, "life")] + [(0.0, "")] * 6)
+    own.table.progress[:9] = [8, 9, 10, 11, 11.5, 60, 61, 60, 59]
+    settings = learning(n_step=1, self_imitation=0.25, final_imitation_share=0.5)
+    batches, _ = Sampler(settings, None, own, seed=0).draw(RULE, updates)
     weight_of = dict(zip(batches.slots.ravel().tolist(), batches.imitation.ravel().tolist(), strict=True))
-    assert weight_of == {0: 0, 1: 0, 2: 0.25, 3: 0, 4: 0, 5: 0.25, 6: 0}
+    assert weight_of == dict.fromkeys(range(8), 0) | {2: weight}
 
 
 def test_a_transition_takes_less_than_seven_and_a_half_kilobytes():
-    assert 84 * 84 < OnlineReplay.bytes_per_slot(18) < 7500
+    assert 84 * 84 < OnlineReplay.bytes_per_slot(18, None) < 7500
 
 
 def test_rewards_are_mixed_as_each_method_says():
@@ -200,3 +202,16 @@ def test_a_shift_is_a_crop_of_the_padded_batch_and_every_offset_occurs():
     padded = np.pad(stacks, [(0, 0), (0, 0), (2, 2), (2, 2)], mode="edge")
     crops = {padded[..., top : top + 84, left : left + 84].tobytes() for top in range(5) for left in range(5)}
     assert {random_shift(stacks, 2, random).tobytes() for _ in range(300)} == crops
+
+
+def test_the_recent_share_is_drawn_from_the_latest_ready_steps_after_the_ring_has_turned():
+    replay = OnlineReplay(32_000, 2, alpha=1, floor=1)
+    replay.written = 35_000
+    replay.tree.set(np.arange(0, 32_000, 2), 1.0)
+    shares = []
+    for replay.recent_share in (0.0, 0.4):
+        slots = replay.draw(4_000, np.random.default_rng(0))
+        assert len(slots) == 4_000
+        assert not (slots % 2).any()
+        shares.append(np.mean((slots < 3_000) | (slots >= 27_000)))
+    np.testing.assert_allclose(shares, [0.25, 0.4 + 0.6 * 0.25], atol=0.01)

@@ -6,23 +6,14 @@ import torch
 
 from agent.demonstrations.dataset import load_demonstrations
 from agent.emulator.atari import Atari, Step
-from agent.learning.export import from_onnx
+from agent.learning.fovea import Fovea
 from agent.learning.replay import OnlineReplay
-from agent.learning.tracker import POINTS, Tracker, Watcher
+from agent.learning.tracker import POINTS, Tracker
 from agent.learning.tracker_fit import fit_tracker
-from agent.runs.flags import build_settings
-from agent.runs.phase_one import pretrain
-from agent.runs.settings import PretrainSettings
-from auxreward.modelfile import read_manifest
-from tests.agent.support import played_stacks
+from tests.agent.support import played_stacks, pretrained
 
 BALL_X, BALL_Y, PADDLE_X = 99, 101, 72
 PIXELS_PER_UNIT = np.array([84 / 160, 84 / 210])
-
-
-def pretrained(demos, out, **values):
-    data = pretrain(build_settings(PretrainSettings, {"demos": demos, "out": out, "updates": 1} | values)).read_bytes()
-    return from_onnx(data, read_manifest(data), "")
 
 
 def typical_miss(points, truth):
@@ -65,23 +56,24 @@ def test_pictures_in_which_nothing_moves_give_a_sound_tracker_that_follows_nothi
     assert np.isfinite(tracker.look(frames[[0, 0]][None])).all()
 
 
-def test_the_replay_keeps_what_the_tracker_sees_in_each_stack_as_its_ring_turns():
-    tracker, stacks = Tracker().requires_grad_(False), played_stacks("montezuma_revenge", 30)
-    replay = OnlineReplay(23, 2, alpha=1, floor=1, tracker=tracker)
+@pytest.mark.parametrize("kind", [Tracker, Fovea])
+def test_the_replay_keeps_what_an_eye_sees_in_each_stack_as_its_ring_turns(kind):
+    eye, stacks = kind().requires_grad_(False), played_stacks("montezuma_revenge", 30)
+    replay = OnlineReplay(23, 2, alpha=1, floor=1, eye=eye)
     for stack in stacks:
         first = replay.begin_episode(stack[:3])
         slots = np.array([first, replay.add_step(first, 0, Step(stack[3], 0.0, False, False, False))])
         replay.look()
-        expected = tracker(torch.from_numpy(np.stack([stack[[0, 0, 1, 2]], stack])))
-        np.testing.assert_allclose(replay.table.inputs(slots)[:, 1:], expected, atol=1e-3)
+        expected = eye(torch.from_numpy(np.stack([stack[[0, 0, 1, 2]], stack])))
+        np.testing.assert_allclose(replay.table.inputs(slots), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_a_watcher_sees_what_the_tracker_does_as_games_go_on_and_drop_out():
     tracker, games = Tracker().requires_grad_(False), [Atari("pong"), Atari("freeway"), Atari("pong")]
-    watcher = Watcher(tracker)
+    watcher = tracker.watcher()
     for step in range(30):
         stacks = np.stack([game.stack for game in games[step // 12 :]])
-        np.testing.assert_allclose(watcher.look(stacks), tracker.look(stacks), atol=1e-3)
+        np.testing.assert_allclose(watcher(stacks), tracker.look(stacks), atol=1e-3)
         for game in games[step % 2 :]:
             game.step(step % 6)
 

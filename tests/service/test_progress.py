@@ -67,6 +67,16 @@ def test_a_far_reading_is_believed_only_first_or_after_a_death_or_a_long_absence
     assert followed([900, *[800] * 60])[50:] == [OFF_ROUTE] * 3 + [800] * 8
 
 
+@pytest.mark.parametrize("look_alike", [300, 1000])
+def test_a_death_leads_neither_ahead_nor_far_back(look_alike):
+    assert followed([900, 901, 901, look_alike], death_at=1)[-1] == OFF_ROUTE
+
+
+def test_the_setback_of_a_death_lasts_through_the_dying_and_no_longer():
+    assert followed([900, *[901] * 30, 810], death_at=1)[-1] == 810
+    assert followed([900, *[901] * 70, 810], death_at=1)[-1] == OFF_ROUTE
+
+
 def test_rewards_are_as_they_were_and_progress_comes_beside_them(client, http, route):
     frames = stacks(130)
     plain, both = client.rewards(frames, route), client.rewards(frames, route, progress=True)
