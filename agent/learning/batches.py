@@ -1,15 +1,17 @@
 """Batches for the learner, from demonstrations, the agent's own play, or both."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.learning.demo_replay import DemoReplay
 from agent.learning.methods import IMITATION_FADE_UPDATES, Learning, ramp
 from agent.learning.replay import OnlineReplay, Replay
 from agent.learning.state import State
 from agent.learning.sum_tree import Slots
-from agent.learning.transitions import Inputs, RewardRule
+from agent.learning.transitions import NO_ACTION, Inputs, RewardRule
 from auxreward.manifest import Values
 
 BATCHES_PER_DRAW = 4
@@ -26,8 +28,10 @@ class Batches(NamedTuple):
     stacks: Inputs
     actions: NDArray[np.int64]
     demonstrated: NDArray[np.bool_]
+    favoured: NDArray[np.int64]
+    """The action that the margin loss favours."""
     imitation: Values
-    """The margin loss's weight."""
+    """That loss's weight."""
     slots: Slots
     weights: Values
     """Importance-sampling weights, of which the largest is 1."""
@@ -44,7 +48,7 @@ class Outlook(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, settings: Learning, demos: Replay | None, own: OnlineReplay | None, seed: int) -> None:
+    def __init__(self, settings: Learning, demos: DemoReplay | None, own: OnlineReplay | None, seed: int) -> None:
         assert settings.discount is not None and settings.batch_size and settings.final_imitation_share is not None
         self.demo_share: float | None = None
         """The demonstrations' part of each batch. Without one they compete by priority."""
@@ -68,16 +72,16 @@ class Sampler:
         counts = [(self._demos, demo_count), (self._own, total - demo_count)]
         drawn = [(replay, replay.draw(count, self._random)) for replay, count in counts if replay and count]
         beta = ramp(settings.priority_beta, 1.0, updates, settings.anneal_updates)
+        fade = ramp(1.0, self._final_imitation_share, updates, IMITATION_FADE_UPDATES)
         # Dealt out like cards, so that each batch spans both sources and the whole of each.
         order = np.arange(total).reshape(-1, BATCHES_PER_DRAW).T
-        actions, demonstrated, imitation, slots, returns, discounts, next_slots = (
+        actions, demonstrated, favoured, imitation, slots, returns, discounts, next_slots = (
             np.concatenate(column)[order]
-            for column in zip(*(self._read(replay, slots, rule) for replay, slots in drawn), strict=True)
+            for column in zip(*(self._read(replay, slots, rule, fade) for replay, slots in drawn), strict=True)
         )
-        imitation *= ramp(1.0, self._final_imitation_share, updates, IMITATION_FADE_UPDATES)
         stacks, next_stacks = (self._stacks(each, demonstrated) for each in (slots, next_slots))
         weights, written = self._weights(drawn, beta)[order], self._own.written if self._own else 0
-        batches = Batches(stacks, actions, demonstrated, imitation, slots, weights, written)
+        batches = Batches(stacks, actions, demonstrated, favoured, imitation, slots, weights, written)
         return batches, Outlook(next_stacks, returns, discounts)
 
     def prioritize(self, batches: Batches, errors: Values) -> None:
@@ -98,13 +102,14 @@ class Sampler:
             return round(total * self.demo_share)
         return self._random.binomial(total, self._demos.tree.total / (self._demos.tree.total + self._own.tree.total))
 
-    def _read(self, replay: Replay, slots: Slots, rule: RewardRule) -> tuple[np.ndarray, ...]:
+    def _read(self, replay: Replay, slots: Slots, rule: RewardRule, fade: float) -> tuple[np.ndarray, ...]:
         settings = self._settings
         table, life_ends = replay.table, settings.life_ends_return
         horizons = [table.returns(slots, steps, self._discount, rule, life_ends=life_ends) for steps in self._horizons]
         outlook = (np.stack(column, axis=1) for column in zip(*horizons, strict=True))
+        favoured = table.actions[slots]
         if replay is self._demos:
-            imitation = np.float32(settings.margin_weight) * table.imitated[slots]
+            imitation = np.float32(fade * settings.margin_weight) * table.imitated[slots]
         else:
             reached = table.progress[horizons[-1].slots]
             pace = (reached - table.progress[slots]) / settings.n_step
@@ -112,8 +117,13 @@ class Sampler:
             if kept_pace.any():
                 later = table.way_ahead(slots, max(_STEPS_TO_SURVIVE, settings.n_step), life_ends=True)
                 kept_pace &= later.goes_on & (table.progress[later.ends] >= reached)
-            imitation = np.float32(settings.self_imitation) * kept_pace
-        return table.actions[slots], np.full(len(slots), replay is self._demos), imitation, slots, *outlook
+            imitation = np.float32(fade * settings.self_imitation) * kept_pace
+            # To the discounted return, standing before a hazard for good is better than a likely death. Not to a score.
+            if self._demos and len(stalled := np.flatnonzero(table.stalled[slots])):
+                advice = self._demos.advice(table.progress[slots[stalled]])
+                advised = stalled[advice != NO_ACTION]
+                favoured[advised], imitation[advised] = advice[advice != NO_ACTION], settings.stall_imitation
+        return table.actions[slots], np.full(len(slots), replay is self._demos), favoured, imitation, slots, *outlook
 
     def _stacks(self, slots: Slots, demonstrated: NDArray[np.bool_]) -> Inputs:
         """Each frame is copied once, straight to its place. In a batch the demonstrations come first."""
@@ -128,7 +138,7 @@ class Sampler:
                     replay.table.inputs(slots[batch, rows], out=stacks[batch, rows])
         return stacks
 
-    def _weights(self, drawn: list[tuple[Replay, Slots]], beta: float) -> Values:
+    def _weights(self, drawn: Sequence[tuple[Replay, Slots]], beta: float) -> Values:
         groups = [replay.tree.weights[slots] for replay, slots in drawn]
         if self.demo_share is None:
             groups = [np.concatenate(groups)]

@@ -7,7 +7,8 @@ from agent.emulator.games import NOOP
 from agent.learning.eye import Eye
 from agent.learning.methods import Learning
 from agent.learning.replay import Replay
-from agent.learning.transitions import Transitions
+from agent.learning.sum_tree import Slots
+from agent.learning.transitions import NO_ACTION, Transitions
 from agent.routes.journey import Journey
 from auxreward.manifest import Values
 
@@ -43,3 +44,11 @@ class DemoReplay(Replay):
         two_step_gains = gains + np.append(gains[1:], 0)
         is_idle = np.asarray(self.journey.actions == NOOP)
         table.imitated[slots[:-1]] = np.where(is_idle, gains, two_step_gains) >= _LEAST_GAIN
+
+    def advice(self, progress: Values) -> Slots:
+        """The action of the imitated step that is nearest to each of these waypoints, or NO_ACTION off the route."""
+        table, shown = self.table, np.flatnonzero(self.table.imitated)
+        if not (len(shown) and table.progress[shown].any()):
+            return np.full(len(progress), NO_ACTION)
+        nearest = shown[np.abs(table.progress[shown] - progress[:, None]).argmin(axis=1)]
+        return np.where(progress < 0, NO_ACTION, table.actions[nearest])

@@ -107,9 +107,8 @@ class Learner:
         settings, batches = self._settings, prepared.batches
         share = ramp(1.0, self._final_rate_share, self.updates, settings.anneal_updates)
         learning_rate = np.array(self._learning_rate * share, np.float32)
-        each = zip(
-            prepared.pixels[:count], batches.actions, batches.imitation, batches.weights, prepared.targets, strict=False
-        )
+        columns = batches.actions, batches.favoured, batches.imitation, batches.weights, prepared.targets
+        each = zip(prepared.pixels[:count], *columns, strict=False)
         return torch.stack([self._descend(*batch, learning_rate) for batch in each])
 
     @torch.no_grad()
@@ -122,6 +121,7 @@ class Learner:
         self,
         stacks_tm1: Pixels,
         a_tm1: Tensor,
+        favoured: Tensor,
         imitation: Tensor,
         weights: Tensor,
         targets: Tensor,
@@ -138,8 +138,8 @@ class Learner:
         else:
             errors = torch.stack([losses.td_error(q_tm1, a_tm1, target) for target in targets.unbind(1)], dim=1)
             loss, size = losses.huber(errors, self._huber_delta).sum(1), errors[:, 0].abs()
-        if settings.margin_weight or settings.self_imitation:
-            loss = loss + imitation * losses.large_margin(q_tm1, a_tm1, settings.margin)
+        if settings.margin_weight or settings.self_imitation or settings.stall_imitation:
+            loss = loss + imitation * losses.large_margin(q_tm1, favoured, settings.margin)
         self._adam.take_gradient((weights * loss).mean())
         self._adam.descend(learning_rate)
         return torch.stack([loss, size, q_tm1.amax(1)]).detach()

@@ -13,9 +13,9 @@ IMITATION_FADE_UPDATES = 50_000
 # A journey is a long chain of hazards, so a rare death must count in full. Imitation finds the way at first, and later
 # would hold the agent to a jump that only mostly works.
 _WITHOUT_AND_WITH_JOURNEY = {
-    "life_cost": (1.0, 2.0),
+    "life_cost": (1.0, 1.5),
     "huber_delta": (1.0, 5.0),
-    "final_imitation_share": (1.0, 0.15),
+    "final_imitation_share": (1.0, 0.25),
     "final_rate_share": (0.2, 0.1),
     "average_over": (1_000, 2_000),
 }
@@ -38,7 +38,7 @@ class Learning(Settings):
     life_ends_return: bool = True
     """Cut the return at a lost life. The game goes on."""
     life_cost: Weight | None = None
-    """The penalty for a lost life. If left out, 2 on a journey and otherwise 1."""
+    """The penalty for a lost life. If left out, 1.5 on a journey and otherwise 1."""
     huber_delta: Positive | None = None
     """The error past which the loss grows only in a straight line. If left out, 5 on a journey and otherwise 1."""
     game_reward: Literal["scaled", "clip", "log"] = "scaled"
@@ -55,8 +55,10 @@ class Learning(Settings):
     """Weight of the margin loss."""
     self_imitation: Weight = 0.3
     """Its weight for the agent's own steps, where they kept the demonstrator's pace."""
+    stall_imitation: Weight = 0.5
+    """Its weight for the steps of a stall, in favour of what the demonstrator did at that waypoint."""
     final_imitation_share: Share | None = None
-    """The share of both weights that is left after 50,000 updates. If left out, 0.15 on a journey and otherwise 1."""
+    """The share of the first two that is left after 50,000 updates. If left out, 0.25 on a journey and otherwise 1."""
     l2: Weight = 0.0
     """L2 penalty on all weights."""
     dueling: bool = True
@@ -87,7 +89,8 @@ class Learning(Settings):
 
     def resolved(self, architecture: Architecture, discount: float | None = None, *, on_journey: bool = False) -> Self:
         """With a value for each setting that was left to the starting network or the demonstrations."""
-        layout, methods_discount = LAYOUTS[architecture], 0.97 if self.method == "guided" else 0.99
+        layout = LAYOUTS[architecture]
+        methods_discount = 0.99 if self.method != "guided" else 0.98 if on_journey else 0.97
         values = {
             "network": architecture,
             "discount": methods_discount if discount is None else discount,
@@ -148,6 +151,7 @@ _PRIORITIZED_DOUBLE_DQN: dict[str, object] = {
     "progress_weight": 0.0,
     "gap_weight": 0.0,
     "self_imitation": 0.0,
+    "stall_imitation": 0.0,
     "final_rate_share": 1.0,
     "demo_starts": 0.0,
     "drill_share": 0.0,

@@ -96,7 +96,7 @@ class OnlineReplay(Replay):
         """Record the step taken from `slot`, and return the slot of the observation that followed."""
         table, following = self.table, self._take_slot(step.frame, after=slot)
         self._led_from[following] = slot
-        table.whims[slot] = is_whim
+        table.whims[slot], table.stalled[slot] = is_whim, False
         table.actions[slot] = action
         table.game_rewards[slot] = step.reward
         table.life_lost[slot] = step.life_lost

@@ -61,6 +61,8 @@ class Transitions:
         """The step was taken to explore, so earlier ones are not to blame for what follows."""
         self.imitated = np.zeros(size, np.bool_)
         """The margin loss applies."""
+        self.stalled = np.zeros(size, np.bool_)
+        """The step was one of many that got nowhere."""
         self.life_lost = np.zeros(size, np.bool_)
         self.terminated = np.zeros(size, np.bool_)
         self.ready = np.zeros(size, np.bool_)

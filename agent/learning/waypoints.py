@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from agent.routes.gauges import Score
 from agent.routes.wandering import Wanderings
 from auxreward.manifest import Frames, Values
 from auxreward.progress import OFF_ROUTE
@@ -21,6 +22,7 @@ def class_centres(route_length: int) -> Values:
 
 def draw_examples(
     wanderings: Wanderings,
+    score: Score,
     among: NDArray[np.int64],
     centres: Values,
     count: int,
@@ -32,4 +34,5 @@ def draw_examples(
     chosen = random.choice(among, count)
     squares = (centres - wanderings.waypoints[chosen, None].astype(np.float32)) ** 2
     bells = [share * softmax(-squares / (2 * blur**2), axis=1) for blur, share in _BLURS_AND_SHARES]
-    return wanderings.stacks(chosen), np.sum(bells, axis=0)
+    score.scramble(stacks := wanderings.stacks(chosen), wanderings.frames, random)
+    return stacks, np.sum(bells, axis=0)

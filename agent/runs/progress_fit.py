@@ -8,7 +8,7 @@ from agent.learning.backend import Backend
 from agent.learning.classifier import Classifier, learning_rates
 from agent.learning.network import Network
 from agent.learning.waypoints import NEIGHBOURHOOD, class_centres, draw_examples
-from agent.routes.gauges import visible_pixels
+from agent.routes.gauges import Score, visible_pixels
 from agent.routes.route import Route
 from agent.routes.wandering import wander
 from agent.runs.progress_card import ProgressCard
@@ -30,9 +30,8 @@ class ProgressFit:
         held_out = self._wanderings.held_out
         self._test = np.flatnonzero(held_out)
         self._backend = Backend("compact", settings.device, settings.precision, settings.threads)
-        examples = partial(
-            draw_examples, self._wanderings, np.flatnonzero(~held_out), self._centres, settings.batch_size
-        )
+        score, fitted = Score(route.journey), np.flatnonzero(~held_out)
+        examples = partial(draw_examples, self._wanderings, score, fitted, self._centres, settings.batch_size)
         self.classifier = Classifier(len(self._centres), examples, self._backend, settings.seed)
         self.classifier.network.see_only(visible_pixels(route.journey))
 

@@ -31,6 +31,7 @@ class StallRule:
     route_length: int | None
 
     def judge(self, watch: Watch, table: Transitions) -> Literal["going", "stalled", "arrived"]:
+        """Marks the steps of a stall in the table."""
         patience = _PATIENCE_WITH_PROGRESS if self.route_length else _PATIENCE_WITHOUT if self.on_journey else math.inf
         while patience < math.inf and table.ready[slot := watch.slot]:
             watch.slot = int(table.following[slot])
@@ -46,4 +47,11 @@ class StallRule:
             return "going"
         furthest = _WAYPOINTS_PER_STRETCH * (max(watch.stretches, default=0) + 2)
         is_at_end = self.route_length and furthest > self.route_length
-        return "arrived" if is_at_end else "stalled"
+        if is_at_end:
+            return "arrived"
+        slot = watch.slot
+        for _ in range(watch.steps - watch.last_gain):
+            # A small ring may have turned over the stall's start.
+            if table.following[table.previous[slot]] == slot:
+                table.stalled[slot := int(table.previous[slot])] = True
+        return "stalled"

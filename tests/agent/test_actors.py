@@ -62,13 +62,24 @@ def test_a_game_from_the_journey_goes_on_after_a_lost_life():
     assert (table.actions[table.following[deaths[:2]]] == left).all()
 
 
-def verdict_after(progress, rule):
+def judged(progress, rule):
     replay = OnlineReplay(1000, 2, alpha=1, floor=1)
     slots = [replay.begin_episode([picture(0)])]
     for _ in progress[1:]:
         slots.append(replay.add_step(slots[-1], 0, Step(picture(0), 0.0, False, False, False)))
     replay.release(np.array(slots), 0.0, np.float32(progress))
-    return rule.judge(Watch(slots[0]), replay.table)
+    return rule.judge(Watch(slots[0]), replay.table), np.flatnonzero(replay.table.stalled).tolist()
+
+
+def verdict_after(progress, rule):
+    return judged(progress, rule)[0]
+
+
+def test_only_a_stalls_steps_since_the_last_gain_are_marked():
+    rule = StallRule(True, route_length=500)
+    assert judged([*range(13), *[12] * 100], rule) == ("stalled", list(range(13, 112)))
+    assert judged([*range(13), *[12] * 50], rule) == ("going", [])
+    assert judged([500] * 100, rule) == ("arrived", [])
 
 
 def test_a_drill_goes_on_from_its_players_track():

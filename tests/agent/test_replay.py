@@ -16,6 +16,7 @@ from agent.learning.replay import OnlineReplay
 from agent.learning.rewards import RewardMix
 from agent.learning.shifts import random_shift
 from agent.learning.transitions import Transitions
+from auxreward.progress import OFF_ROUTE
 from tests.agent.support import made_up_demonstrations, numbers_in, picture
 
 RULE = RewardMix("clip", life_cost=2.0, progress_weight=0.25, aux="softmax", aux_weight=1.0)
@@ -181,6 +182,21 @@ def test_own_steps_are_imitated_less_and_less_and_only_at_pace_and_if_nothing_is
     batches, _ = Sampler(settings, None, own, seed=0).draw(RULE, updates)
     weight_of = dict(zip(batches.slots.ravel().tolist(), batches.imitation.ravel().tolist(), strict=True))
     assert weight_of == dict.fromkeys(range(8), 0) | {2: weight}
+
+
+def test_the_steps_of_a_stall_on_the_route_favour_the_demonstrators_action_there():
+    own, _ = play(30, 1, 0, [(0.0, "")] * 4)
+    own.table.progress[:5], own.table.stalled[1:4] = [21, 21, 29, OFF_ROUTE, 21], True
+    demos = DemoReplay(
+        made_up_demonstrations([([picture(0)] * 4, [1, 2, 3], [0] * 3)], tuple("ABCD")), None, Learning()
+    )
+    demos.table.progress[:3], demos.table.imitated[0] = [21, 20, 30], False
+    own.table.actions[:4] = 0
+    batches, _ = Sampler(learning(self_imitation=0), demos, own, seed=0).draw(RULE, 10**6)
+    slots, favoured, weights = (
+        each[~batches.demonstrated] for each in (batches.slots, batches.favoured, batches.imitation)
+    )
+    assert set(zip(slots, favoured, weights, strict=True)) == {(0, 0, 0), (1, 2, 0.5), (2, 3, 0.5), (3, 0, 0)}
 
 
 def test_a_transition_takes_less_than_seven_and_a_half_kilobytes():

@@ -13,7 +13,7 @@ from agent.emulator.games import action_ids
 from agent.learning.demo_replay import DemoReplay
 from agent.learning.export import from_onnx
 from agent.learning.methods import Learning
-from agent.routes.gauges import visible_pixels
+from agent.routes.gauges import Score, visible_pixels
 from agent.routes.journey import find_journey
 from agent.routes.places import PlaceBytes, read_ram
 from agent.routes.route import Route, find_route
@@ -112,6 +112,21 @@ def test_the_clock_is_hidden_and_the_street_is_not(route):
     visible = visible_pixels(route.journey)
     assert not visible[7:11].any()
     assert visible[16:76].all()
+
+
+def test_scrambling_changes_the_scores_last_digits_most_and_nothing_else():
+    frames, rewards = np.zeros((401, 84, 84), np.uint8), np.arange(400) % 50 == 20
+    frames[1:, 3:6, 30:50] = np.cumsum(rewards)[:, None, None]
+    frames[220:, 12:15, 30:35] = 99  # A thing carried.
+    frames[:, 40, 40] = np.arange(401) % 200
+    episode = SimpleNamespace(rewards=rewards, life_lost=np.zeros(400))
+    stacks = np.repeat(frames[None, :4], 200, axis=0)
+    Score(SimpleNamespace(frames=frames, steps=400, episode=episode)).scramble(
+        stacks, frames[300:], np.random.default_rng(0)
+    )
+    changed = (stacks != frames[:4]).mean(axis=(0, 1))
+    assert np.flatnonzero(changed.any(axis=1)).tolist() == [3, 4, 5]
+    assert changed[4, 33] < 0.1 < 0.5 < changed[4, 49]
 
 
 def test_fit_reward_learns_progress_and_leaves_the_rewards_as_they_were(drive, route, tmp_path):
