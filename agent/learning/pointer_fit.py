@@ -19,7 +19,6 @@ _LEARNING_RATE = 1e-2
 _WARM_UP_UPDATES = 20
 _PAIRS = 24
 _FRAMES_PER_UPDATE = 10
-_FEWEST_FRAMES = 1_000
 _TESTED_PAIRS = 400
 _BLUR = 3
 _REACH = 4
@@ -39,7 +38,7 @@ def teach(pointer: Pointer, updates: int, loss_at: Callable[[float], Tensor]) ->
 
 def point_at_player(pointer: Pointer, route: Route, updates: int, seed: int) -> float:
     """Teach it from wanderings, labelled from RAM. Returns the share of other pictures in which it finds the player."""
-    wanderings = wander(route, max(_FRAMES_PER_UPDATE * updates, _FEWEST_FRAMES), seed)
+    wanderings = wander(route, _FRAMES_PER_UPDATE * updates, seed)
     places = torch.from_numpy(screen_places(wanderings))
     random, held_out = np.random.default_rng([seed, 4]), wanderings.held_out
     pointer.background.fill_(float(wanderings.frames.mean()))

@@ -15,6 +15,7 @@ from agent.routes.route import Route
 from auxreward.manifest import STACK_SHAPE, Frames
 from auxreward.progress import OFF_ROUTE
 
+_FEWEST_FRAMES = 1_000
 _MOST_STEPS = 40
 _STEPS_AFTER_DEATH = 40
 """So that the places where the player is put back are known too."""
@@ -40,6 +41,7 @@ class Wanderings(NamedTuple):
 
 
 def wander(route: Route, frame_count: int, seed: int) -> Wanderings:
+    frame_count = max(frame_count, _FEWEST_FRAMES)
     random = np.random.default_rng([seed, 2])
     atari = Atari(route.journey.game, sticky=STICKY)
     frames = np.empty((frame_count + STACK_SHAPE[0] + _MOST_STEPS + _STEPS_AFTER_DEATH, *FRAME_SHAPE), np.uint8)

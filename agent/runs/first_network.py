@@ -68,9 +68,11 @@ def _tracking(demos: Demonstrations, settings: PretrainSettings) -> Network | No
     tracker, share = fit_tracker(demos.frames, settings.tracker_updates, settings.seed)
     is_used = settings.network == "points" or share >= _LEAST_TRACKED_SHARE
     print(f"{POINTS} points follow {share:.0%} of what moves, so the network sees {'them' if is_used else 'pixels'}.")
+    if not is_used:
+        return None
     network = _untrained("points", demos, settings)
     network.tracker = tracker
-    return network if is_used else None
+    return network
 
 
 def _following_the_player(demos: Demonstrations, route: Route, settings: PretrainSettings) -> Network | None:

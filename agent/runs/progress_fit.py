@@ -17,7 +17,6 @@ from auxreward.terminal import progress_bar
 
 _FRAMES_PER_WAYPOINT = 50
 _FRAMES_PER_UPDATE = 4
-_FEWEST_FRAMES = 1_000
 _UPDATES_PER_PIECE = 25
 
 
@@ -25,7 +24,7 @@ class ProgressFit:
     def __init__(self, route: Route, settings: FitRewardSettings) -> None:
         self.route = route
         count = min(_FRAMES_PER_WAYPOINT * route.length, _FRAMES_PER_UPDATE * settings.updates)
-        self._wanderings = wander(route, max(count, _FEWEST_FRAMES), settings.seed)
+        self._wanderings = wander(route, count, settings.seed)
         self._centres = class_centres(route.length)
         held_out = self._wanderings.held_out
         self._test = np.flatnonzero(held_out)
