@@ -76,6 +76,9 @@ class _Player:
         self.episode = Episode(plan)
         self.greedy: int | None = None
         self._random = plan.start(self.atari)
+        # A stalled agent sees the same few stacks thousands of times, and its answers do not change.
+        self._answers: dict[int, int] = {}
+        self._seen = hash(self.atari.stack.tobytes())
         self._must_fire = self._gets_help
 
     def step(self) -> bool:
@@ -84,12 +87,11 @@ class _Player:
         exploring = self._random.random() < EPSILON
         column = int(self._random.integers(len(self._action_ids))) if exploring else self.greedy
         action = FIRE if self._must_fire else self._action_ids[column]
-        seen = self.atari.stack
+        self._answers[self._seen] = self.greedy
         step = self.atari.step(action)
         self.episode.actions.append(action)
         self.episode.score, self.episode.stalled = self.atari.score, step.truncated
         self._must_fire = self._gets_help and step.life_lost
-        # A stalled agent sees one stack thousands of times, and its answer does not change.
-        if not np.array_equal(seen, self.atari.stack):
-            self.greedy = None
+        self._seen = hash(self.atari.stack.tobytes())
+        self.greedy = self._answers.get(self._seen)
         return step.terminated or step.truncated

@@ -1,11 +1,12 @@
 import json
+import zlib
 
 import imageio.v2 as imageio
 import numpy as np
 import pytest
 
 from agent.emulator.atari import Atari
-from agent.emulator.games import FIRE, NOOP
+from agent.emulator.games import FIRE, NOOP, action_ids
 from agent.evaluation.episodes import EpisodePlan, play_episodes
 from agent.evaluation.evaluator import evaluate
 from agent.evaluation.settings import EvaluateSettings
@@ -59,3 +60,22 @@ def test_the_file_and_the_service_give_the_same_scores(models, service, tmp_path
     with imageio.get_reader(drawn["video"]) as reader:
         assert reader.get_data(0).shape == (420, 780, 3)
         assert reader.get_data(0)[:, 320:].max() > 200
+
+
+def test_a_stack_that_comes_round_again_gets_its_own_answer_without_the_policy():
+    asked = []
+
+    def by_checksum(stacks):
+        asked.extend(stack.tobytes() for stack in stacks)
+        return np.eye(2)[[zlib.crc32(stack) % 2 for stack in stacks]]
+
+    manifest = Manifest(kind="q", game="adventure", actions=("LEFT", "RIGHT"))
+    plan = EpisodePlan("fixed", 0, seed=1, max_frames=800)
+    (episode,) = play_episodes(by_checksum, manifest, [plan])
+    assert len(set(asked)) == len(asked) < len(episode.actions)
+
+    atari, ids = Atari(manifest.game), action_ids(manifest.actions)
+    assert set(episode.actions) == set(ids)
+    for action in episode.actions:
+        assert action == ids[by_checksum(atari.stack[None]).argmax()]
+        atari.step(action)
