@@ -103,6 +103,13 @@ class Transitions:
             history.append(self.previous[history[-1]])
         return np.stack(history[::-1], axis=-1)
 
+    def mark_stalled(self, slot: int, steps: int) -> None:
+        """The steps that led to `slot`."""
+        for _ in range(steps):
+            # A small ring may have turned over the stall's start.
+            if self.following[self.previous[slot]] == slot:
+                self.stalled[slot := int(self.previous[slot])] = True
+
     def gains(self, slots: Slots) -> Values:
         """The waypoints that these steps gained."""
         return progress_gain(self.progress[slots], self.progress[self.following[slots]])

@@ -49,9 +49,5 @@ class StallRule:
         is_at_end = self.route_length and furthest > self.route_length
         if is_at_end:
             return "arrived"
-        slot = watch.slot
-        for _ in range(watch.steps - watch.last_gain):
-            # A small ring may have turned over the stall's start.
-            if table.following[table.previous[slot]] == slot:
-                table.stalled[slot := int(table.previous[slot])] = True
+        table.mark_stalled(watch.slot, watch.steps - watch.last_gain)
         return "stalled"
