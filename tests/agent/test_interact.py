@@ -126,6 +126,15 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(launch, service, unb
     assert [event.step for event in events.Tensors("steps_per_second")] == list(range(100, STEPS + 1, 100))
 
 
+def test_a_run_that_has_ended_goes_on_to_what_a_longer_one_learns(launch, service, unbroken, tmp_path):
+    # Its 56 updates are a whole number of draws.
+    finish(launch(service.url, tmp_path, "--steps", 1000))
+    short = weights(tmp_path)
+    finish(start("interact", "--out", tmp_path, "--resume", "--steps", STEPS))
+    assert (tmp_path / "q-1000.onnx").read_bytes() == short
+    assert weights(tmp_path) == weights(unbroken[0]) != short
+
+
 @pytest.mark.parametrize("follow", [False, True])
 def test_a_swap_changes_the_weights_only_when_it_is_followed(launch, models, unbroken, tmp_path, follow):
     with own_service(tmp_path / "store", models) as (server, client):
