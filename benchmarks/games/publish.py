@@ -26,6 +26,10 @@ PAGE = HERE.parents[1] / "docs" / "results.md"
 SWEEP = SweepSpec(**read_toml(HERE / "sweep.toml"))
 GOALS = {"breakout": 120, "montezuma_revenge": 9_000, "pong": 15, "private_eye": 95_000, "pitfall": 6_464}
 PLOTTED = ["guided", "short", "paper", "dqfd", "pddqn"]
+PAPERS_BEST_EPISODES = {
+    "breakout": {"paper": "30", "dqfd": "60", "pddqn": "under 30"},
+    "montezuma_revenge": {"paper": "about 9,000", "dqfd": "6,000", "pddqn": "0"},
+}
 METHOD_OF_COMMAND = {"fit_reward": "cloning", "pretrain": "phase_one"}
 
 Results = dict[str, dict[str, Any]]
@@ -66,9 +70,12 @@ def collect(results: Results, run: Run, place: tuple[str, ...], machine: str) ->
         if (each.episodes, each.max_frames, each.seed) == (asked.episodes, asked.max_frames, 0)
     }
     if evaluations.keys() >= set(asked.protocols):
+        played = [round(score) for line in run.lines for score in line.get("episode_scores", ())]
         results["runs"][f"{game}/{METHOD_OF_COMMAND.get(run.record.command, place[1])}/{settings['seed']}"] = {
             **evaluations,
             "steps": settings.get("steps", 0),
+            "updates": max(line["updates"] for line in run.lines),
+            "best_in_training": max(played, default=None),
             "minutes": round(run.lines[-1]["seconds"] / 60, 1),
             "threads": settings["threads"],
             "machine": machine,
@@ -78,7 +85,14 @@ def collect(results: Results, run: Run, place: tuple[str, ...], machine: str) ->
 
 def filled(page: str, results: Results) -> str:
     """The page, with the text between each pair of markers made anew."""
-    makers = {"scores": scores, "missing": missing, "help": help_given, "accuracy": accuracy, "f1": f1}
+    makers = {
+        "scores": scores,
+        "baselines": baselines,
+        "missing": missing,
+        "help": help_given,
+        "accuracy": accuracy,
+        "f1": f1,
+    }
     for name, make in makers.items():
         page = re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"{make(results)}\n", page, count=1, flags=re.S)
     return page
@@ -110,6 +124,19 @@ def scores(results: Results) -> str:
     ]
     spread = "Median; best; stalled"
     return table(["Game", "Method", "Seeds", "`noop` mean", spread, "`sticky` mean", spread, "Minutes"], rows)
+
+
+def baselines(results: Results) -> str:
+    def cells(runs: list[dict[str, Any]]) -> list[str]:
+        return [f"{runs[0]['updates']:,}", "; ".join(f"{run['best_in_training']:,}" for run in runs)]
+
+    rows = [
+        [game, f"`{method}`", *cells(runs), theirs]
+        for game, of_game in PAPERS_BEST_EPISODES.items()
+        for method, theirs in of_game.items()
+        if (runs := seeds_of(results, game, method))
+    ]
+    return table(["Game", "Method", "Phase-two updates", "Best episode in training, by seed", "The paper's"], rows)
 
 
 def missing(results: Results) -> str:
