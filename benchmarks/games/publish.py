@@ -198,7 +198,7 @@ def f1(results: Results) -> str:
 
 def plot(results: Results) -> Figure:
     games = [game for game in GOALS if any(seeds_of(results, game, method) for method in PLOTTED)]
-    figure = Figure(figsize=(2.7 * len(games), 2.7), layout="constrained")
+    figure = Figure(figsize=(2.7 * len(games), 3), layout="constrained")
     for game, axes in zip(games, figure.subplots(1, len(games), squeeze=False)[0], strict=True):
         for colour, method in enumerate(PLOTTED):
             for seed, run in enumerate(seeds_of(results, game, method)):
@@ -206,8 +206,9 @@ def plot(results: Results) -> Figure:
         axes.axhline(GOALS[game], color="grey", linestyle="--", label="goal")
         axes.set(title=game, xlabel="steps", xlim=(0, None), ylim=(min(0, axes.get_ylim()[0]), None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.legend(frameon=False, fontsize="small")
         axes.spines[["top", "right"]].set_visible(False)
+    named = {line.get_label(): line for axes in figure.axes for line in axes.get_legend_handles_labels()[0]}
+    figure.legend(handles=list(named.values()), loc="outside lower center", ncols=len(named), frameon=False)
     figure.axes[0].set_ylabel("sticky score")
     return figure
 
