@@ -1,8 +1,10 @@
 """From a sweep file to its trials, with every served model pinned."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from agent.runs.flags import build_settings
 from agent.runs.folder import model_file
@@ -15,6 +17,7 @@ from auxreward import RewardClient
 from auxreward.errors import AuxRewardError
 
 _SET_BY_THE_SWEEP = {"out", "resume", "config", "seed", "method", "game", "demos", "reward_model", "reward_url"}
+_LONGEST_SPELLING = 100
 
 
 def plan_fits(spec: SweepSpec, cells: Sequence[Cell]) -> dict[str, Trial]:
@@ -79,10 +82,9 @@ def _trials_of(spec: SweepSpec, cell: Cell, fitted: str | None, pins: Pins) -> l
         # Only guided takes more than the actions from a reward, so the others' trials share a phase one.
         has_progress = reward and variant.method == "guided" and pins.client.resolve(reward).manifest.route_length
         trunk = reward if has_progress else None
-        name = "-".join(filter(None, ["phase-one", trunk, f"seed-{cell.seed}"]))
+        name = "-".join(filter(None, ["phase-one", trunk, _spelled(variant.pretrain), f"seed-{cell.seed}"]))
         values = _shared_values(spec, cell) | {"method": variant.method, "seed": cell.seed, "url": pins.client.url}
-        values |= {"out": home / (cell.name if variant.pretrain else variant.method) / name}
-        values |= {"like": trunk or rewards[0], "trunk": trunk}
+        values |= {"out": home / variant.method / name, "like": trunk or rewards[0], "trunk": trunk}
         return build_settings(
             PretrainSettings, values | _checked(spec.pretrain | cell.game_spec.pretrain | variant.pretrain)
         )
@@ -96,6 +98,12 @@ def _trials_of(spec: SweepSpec, cell: Cell, fitted: str | None, pins: Pins) -> l
         return Trial(tuple(stages), spec.evaluate)
 
     return [trial(reward) for reward in rewards]
+
+
+def _spelled(overrides: Mapping[str, Any]) -> str:
+    """Part of a folder's name, which is equal for equal tables."""
+    spelling = "-".join(quote(f"{key}={value}", safe="=") for key, value in sorted(overrides.items()))
+    return spelling if len(spelling) <= _LONGEST_SPELLING else sha256(spelling.encode()).hexdigest()[:12]
 
 
 def _pinned_rewards(game: str, game_spec: GameSpec, pins: Pins) -> list[str]:

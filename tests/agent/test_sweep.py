@@ -69,6 +69,20 @@ def test_a_sweep_is_the_product_of_its_axes_and_keeps_its_first_pins(models, dem
     assert trials[2].stages[0] == trials[3].stages[0]
 
 
+def test_variants_share_a_phase_one_just_when_their_pretrain_tables_are_equal(service, demos, tmp_path):
+    top = f"""methods = ['paper', 'same', 'other', 'preset', 'path', 'long']
+    variants.paper = {{method = 'paper', pretrain = {{updates = 7, margin = 0.5}}}}
+    variants.same = {{method = 'paper', pretrain = {{margin = 0.5, updates = 7}}, interact.aux = 'none'}}
+    variants.other = {{method = 'paper', pretrain = {{updates = 8, margin = 0.5}}}}
+    variants.preset = {{method = 'paper'}}
+    variants.path = {{method = 'paper', pretrain.trunk = '../run'}}
+    variants.long = {{method = 'paper', pretrain.trunk = '{"deep/" * 60}'}}"""
+    folders = [trial.stages[0].out for trial in plan(write_sweep(tmp_path, service.url, demos, top))]
+    assert folders[0] == folders[1] and len(set(folders)) == 5
+    assert folders[0].name == "phase-one-margin=0.5-updates=7-seed-0"
+    assert all(each.parent == tmp_path / "out" / "breakout" / "paper" and len(each.name) < 200 for each in folders)
+
+
 @pytest.mark.parametrize(
     ("top", "game", "message"),
     [
